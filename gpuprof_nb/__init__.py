@@ -1,0 +1,89 @@
+"""The profiler for GPU work in notebooks: `%load_ext gpuprof_nb`, then `%%kprofile` on a cell."""
+
+import sys
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gpuprof_nb.errors import ProfileError
+
+if TYPE_CHECKING:
+    from gpuprof_nb.api.catalogue import components
+    from gpuprof_nb.api.loading import load
+    from gpuprof_nb.api.recent import history, last
+    from gpuprof_nb.api.recorder import profile
+    from gpuprof_nb.api.result import Profile
+    from gpuprof_nb.record.annotations import (
+        fence,
+        kernel,
+        log_flops,
+        mark,
+        metadata,
+        pop_region,
+        push_region,
+        region,
+        section,
+        stage,
+    )
+    from gpuprof_nb.record.deep_copy import deep_copy
+    from gpuprof_nb.record.labels import label
+    from gpuprof_nb.record.settings import settings
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Profile",
+    "ProfileError",
+    "components",
+    "deep_copy",
+    "fence",
+    "history",
+    "kernel",
+    "label",
+    "last",
+    "load",
+    "log_flops",
+    "mark",
+    "metadata",
+    "pop_region",
+    "profile",
+    "push_region",
+    "region",
+    "section",
+    "settings",
+    "stage",
+]
+
+# Imported at first use, which keeps `%load_ext` quick. The rest are annotations.
+_HOMES = {
+    "Profile": "api.result",
+    "components": "api.catalogue",
+    "history": "api.recent",
+    "last": "api.recent",
+    "load": "api.loading",
+    "profile": "api.recorder",
+    "deep_copy": "record.deep_copy",
+    "label": "record.labels",
+    "settings": "record.settings",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'gpuprof_nb' has no attribute {name!r}")
+    home = _HOMES.get(name, "record.annotations")
+    value = globals()[name] = getattr(import_module(f"gpuprof_nb.{home}"), name)
+    if home.startswith("api") and "IPython" in sys.modules:
+        import_module("gpuprof_nb.notebook.frontend").connect()
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(shell: Any) -> None:
+    import_module("gpuprof_nb.notebook.extension").load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    import_module("gpuprof_nb.notebook.extension").unload(shell)

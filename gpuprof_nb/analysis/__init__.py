@@ -1,0 +1,1 @@
+"""Pure functions from a trace to the tables that users see."""

@@ -1,0 +1,121 @@
+"""Columns that several tables need: where each event came from, and what it cost the host."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuprof_nb.analysis.groups import NS, counted, factorize, nearest, sum_by
+from gpuprof_nb.analysis.intervals import Coverage
+from gpuprof_nb.analysis.kernel_names import shorten_all
+from gpuprof_nb.analysis.waits import CallCosts, is_transfer, split_calls
+from gpuprof_nb.model.schema import BEFORE, CallKind, Direction, OperationKind
+from gpuprof_nb.model.table import NONE, Floats, Ints, lookup
+from gpuprof_nb.model.trace import Trace
+
+
+class Correlated:
+    """A trace with its derived columns, each computed once."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.traced = trace.measured("gpu_trace")
+        ran = trace.operations
+        self.op_ns = ran.end_ns - ran.start_ns
+        self.op_stack: Ints = lookup(trace.calls.stack, ran.call, NONE)
+        self.op_span: Ints = lookup(trace.calls.span, ran.call, NONE)
+        self.op_is_kernel = ran.kind == OperationKind.KERNEL
+        self.call_ns = trace.calls.end_ns - trace.calls.start_ns
+        self._user_frame = nearest(trace.stacks.caller, trace.stacks.is_users)
+
+    def user_frame(self, stack: Ints) -> Ints:
+        """The innermost frame of the user's code in each stack."""
+        return lookup(self._user_frame, stack, NONE)
+
+    def place(self, stack: Ints) -> dict[str, NDArray[Any]]:
+        """The `file` and `line` columns; empty and NaN where no line of the user's is behind a row."""
+        frame, stacks = self.user_frame(stack), self.trace.stacks
+        line = lookup(stacks.line.astype(np.float64), frame, np.nan)
+        return {"file": self.trace.texts[lookup(stacks.file, frame, 0)], "line": counted(line)}
+
+    @cached_property
+    def call_costs(self) -> CallCosts:
+        return split_calls(self.trace, self.user_frame(self.trace.calls.stack))
+
+    @cached_property
+    def op_share(self) -> Floats:
+        """Each operation's share of its call: a graph launch has many."""
+        call = self.trace.operations.call
+        return 1 / lookup(sum_by(call, 1, len(self.trace.calls)), call, np.inf)
+
+    @cached_property
+    def op_labels(self) -> tuple[Ints, list[str]]:
+        """A short name for each operation, as a position in a list."""
+        ran = self.trace.operations
+        which, first = factorize(ran.kind, ran.name, ran.direction)
+        names = self.trace.texts[ran.name[first]]
+        short = iter(shorten_all(names[self.op_is_kernel[first]].tolist()))
+        labels = [
+            next(short)
+            if kind == OperationKind.KERNEL
+            else "memset"
+            if kind == OperationKind.MEMSET
+            else f"copy {Direction(direction).name.lower()} {name}".strip()
+            for kind, direction, name in zip(ran.kind[first], ran.direction[first], names, strict=True)
+        ]
+        return which, labels
+
+    @cached_property
+    def sampled_ns(self) -> Floats:
+        """Host time by stack outside driver calls. Those are timed exactly, and the sampler skips them."""
+        samples, calls = self.trace.samples, self.trace.calls
+        outside = samples.end_ns - samples.start_ns
+        for thread in np.unique(calls.thread):
+            own, sampled = (calls.thread == thread) & ~calls.borrowed, samples.thread == thread
+            in_driver = Coverage(calls.start_ns[own], calls.end_ns[own])
+            outside[sampled] -= in_driver.within(samples.start_ns[sampled], samples.end_ns[sampled])
+        return sum_by(samples.stack, outside, len(self.trace.stacks))
+
+    @cached_property
+    def host_ns(self) -> Floats:
+        """Host time by stack. A borrowed call's caller was sampled meanwhile, so it adds nothing."""
+        calls = self.trace.calls
+        return self.sampled_ns + sum_by(calls.stack, np.where(calls.borrowed, 0, self.call_ns), len(self.trace.stacks))
+
+    @cached_property
+    def op_transfer_host_ns(self) -> Floats:
+        """What each transfer cost the host: its driver calls, and the staging sampled at the same instruction."""
+        calls, ran, stacks = self.trace.calls, self.trace.operations, len(self.trace.stacks)
+        costs, transfer = self.call_costs, is_transfer(ran)
+        in_driver = lookup(sum_by(costs.owner, costs.transfer_ns, len(calls)), ran.call, 0) * self.op_share
+        # Where one instruction also launches kernels, as `x[mask]` does, the driver's times give the shares.
+        launching = np.where(
+            (calls.kind <= CallKind.MEMSET) & (costs.transfer_ns == 0), self.call_ns - costs.wait_ns, 0
+        )
+        copying = sum_by(calls.stack, np.where(calls.borrowed, 0, costs.transfer_ns), stacks)
+        staging = self.sampled_ns * copying / np.maximum(copying + sum_by(calls.stack, launching, stacks), 1)
+        weight = np.where(transfer, ran.bytes + 1, 0)
+        per_weight = staging / np.maximum(sum_by(self.op_stack, weight, stacks), 1)
+        total: Floats = np.where(transfer, in_driver, 0) + lookup(per_weight, self.op_stack, 0) * weight
+        return total
+
+    def activity(self, op_group: Ints, allocation_group: Ints, groups: int) -> dict[str, Floats]:
+        """GPU work and allocations by group; NaN for what no component measured."""
+        ran, blocks = self.trace.operations, self.trace.allocations
+        sums = {
+            "device_s": sum_by(op_group, self.op_ns, groups) * NS,
+            "kernels": sum_by(op_group, self.op_is_kernel, groups),
+        }
+        for direction in (Direction.H2D, Direction.D2H):
+            rows = np.flatnonzero((ran.kind == OperationKind.COPY) & (ran.direction == direction))
+            sums[f"{direction.name.lower()}_count"] = sum_by(op_group[rows], 1, groups)
+            sums[f"{direction.name.lower()}_bytes"] = sum_by(op_group[rows], ran.bytes[rows], groups)
+        if not self.traced:
+            sums = {name: np.full(groups, np.nan) for name in sums}
+        new_bytes = np.where(blocks.start_ns == BEFORE, 0, blocks.bytes)
+        tracked = self.trace.measured("host_memory", "device_memory")
+        return {
+            **sums,
+            "alloc_bytes": sum_by(allocation_group, new_bytes, groups) if tracked else np.full(groups, np.nan),
+        }

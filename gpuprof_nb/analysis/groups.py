@@ -1,0 +1,68 @@
+"""Sums and statistics by group, and walks over trees that are arrays of parents."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
+
+NS = 1e-9
+
+
+def factorize(*keys: NDArray[Any]) -> tuple[Ints, Ints]:
+    """A group number for each row, by all keys together; and each group's first row."""
+    group: Any = np.zeros(len(keys[0]), np.int64)
+    for key in keys:
+        codes, distinct = pd.factorize(np.ascontiguousarray(key))
+        group = pd.factorize(group * len(distinct) + codes)[0]
+    # Groups are numbered in order of appearance, so a first row is one that sets a new maximum.
+    return group, np.flatnonzero(np.diff(np.maximum.accumulate(group), prepend=-1))
+
+
+def sum_by(group: Ints, values: Any, groups: int) -> Floats:
+    """Rows whose group is NONE are left out."""
+    weights = np.broadcast_to(np.asarray(values, np.float64), group.shape)
+    return np.bincount(group + 1, weights, groups + 1)[1:].astype(np.float64)
+
+
+def sum_known(group: Ints, values: Floats, groups: int) -> Floats:
+    """Like `sum_by` over the values that are not NaN; NaN for a group that has none."""
+    known = ~np.isnan(values)
+    return np.where(sum_by(group, known, groups) > 0, sum_by(group, np.where(known, values, 0), groups), np.nan)
+
+
+def statistics(group: Ints, values_ns: NDArray[Any], groups: int) -> dict[str, Floats]:
+    """Total, mean, least, greatest and standard deviation in seconds, of the values that are not NaN."""
+    kept = (group != NONE) & ~np.isnan(values_ns)
+    group, values = group[kept], values_ns[kept].astype(np.float64)
+    count = sum_by(group, 1, groups)
+    count[count == 0] = np.nan
+    total = np.where(np.isnan(count), np.nan, sum_by(group, values, groups))
+    least, greatest = np.full((2, groups), np.nan)
+    np.fmin.at(least, group, values)
+    np.fmax.at(greatest, group, values)
+    mean = total / count
+    spread = np.sqrt(sum_by(group, (values - mean[group]) ** 2, groups) / count)
+    return {"total": total * NS, "mean": mean * NS, "min": least * NS, "max": greatest * NS, "stddev": spread * NS}
+
+
+def nearest(parent: Ints, wanted: Bools) -> Ints:
+    """For each node, itself or its closest ancestor that is wanted; else NONE."""
+    found = np.where(wanted, np.arange(len(parent)), parent)
+    while not np.array_equal(further := lookup(found, found, NONE), found):
+        found = further
+    return found
+
+
+def depths(parent: Ints) -> Ints:
+    depth, above = (parent != NONE).astype(np.int64), parent
+    while (above != NONE).any():
+        depth, above = depth + lookup(depth, above, 0), lookup(above, above, NONE)
+    return depth
+
+
+def counted(values: Floats) -> NDArray[Any]:
+    """Counts as integers, unless some were not measured."""
+    return values if np.isnan(values).any() else np.rint(values).astype(np.int64)

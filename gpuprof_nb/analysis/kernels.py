@@ -1,0 +1,79 @@
+"""Kernels by name or label, each with the best timer that saw it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.frames import data_frame
+from gpuprof_nb.analysis.groups import factorize, nearest, statistics, sum_by, sum_known
+from gpuprof_nb.model.schema import SpanKind
+from gpuprof_nb.model.table import NONE, Ints, lookup
+
+
+def kernels(events: Correlated) -> pd.DataFrame:
+    spans = events.trace.spans
+    block = lookup(nearest(spans.parent, spans.kind == SpanKind.KERNEL), events.op_span, NONE)
+    labelled = _labelled(events, np.where(events.op_is_kernel, block, NONE))
+    bare = _bare(events, np.flatnonzero(events.op_is_kernel & (block == NONE)))
+    return data_frame(
+        {name: np.concatenate([labelled[name], bare[name]]) for name in bare}, ["total_s"], ascending=False
+    )
+
+
+def _labelled(events: Correlated, block_of_op: Ints) -> dict[str, Any]:
+    spans = events.trace.spans
+    blocks = np.flatnonzero(spans.kind == SpanKind.KERNEL)
+    group, first = factorize(spans.label[blocks])
+    count = len(first)
+    launches = sum_by(group, sum_by(block_of_op, 1, len(spans))[blocks], count)
+    by_cupti = launches > 0
+    # With CUPTI on, a block that launched nothing ran on the host.
+    by_events = (sum_by(group, ~np.isnan(spans.event_ns[blocks]), count) > 0) & (not events.traced)
+    took_ns = np.select(
+        [by_cupti[group], by_events[group]],
+        [sum_by(block_of_op, events.op_ns, len(spans))[blocks], spans.event_ns[blocks]],
+        (spans.end_ns - spans.start_ns)[blocks],
+    )
+    names = events.trace.texts[spans.label[blocks[first]]]
+    return {
+        "name": names,
+        "timer": np.select([by_cupti, by_events], ["cupti", "cuda_event"], "host").astype(object),
+        "count": sum_by(group, 1, count),
+        "launches": launches if events.traced else np.full(count, np.nan),
+        **{f"{name}_s": values for name, values in statistics(group, took_ns, count).items()},
+        "flops": sum_known(group, spans.flops[blocks], count),
+        "full_name": names,
+        **dict.fromkeys(("grid", "block"), np.full(count, None)),
+        **dict.fromkeys(("registers", "shared_bytes"), np.full(count, np.nan)),
+    }
+
+
+def _bare(events: Correlated, rows: Ints) -> dict[str, Any]:
+    ran = events.trace.operations
+    which, labels = events.op_labels
+    group, first = factorize(which[rows])
+    count = len(first)
+    # Launches of one kernel can differ in shape; the table shows the longest one's.
+    longest_ns = np.zeros(count, np.int64)
+    np.maximum.at(longest_ns, group, events.op_ns[rows])
+    shown, is_longest = rows[first], events.op_ns[rows] == longest_ns[group]
+    shown[group[is_longest]] = rows[is_longest]
+
+    def triples(*axes: Ints) -> Any:
+        return np.fromiter(zip(*(axis[shown].tolist() for axis in axes), strict=True), object, count)
+
+    return {
+        "name": np.array(labels, object)[which[shown]],
+        "timer": np.full(count, "cupti", object),
+        "count": sum_by(group, 1, count),
+        "launches": sum_by(group, 1, count),
+        **{f"{name}_s": values for name, values in statistics(group, events.op_ns[rows], count).items()},
+        "flops": np.full(count, np.nan),
+        "full_name": events.trace.texts[ran.name[shown]],
+        "grid": triples(ran.grid_x, ran.grid_y, ran.grid_z),
+        "block": triples(ran.block_x, ran.block_y, ran.block_z),
+        "registers": ran.registers[shown],
+        "shared_bytes": ran.shared_bytes[shown],
+    }

@@ -1,0 +1,38 @@
+"""A profile's totals."""
+
+import math
+from typing import Any
+
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.groups import NS
+from gpuprof_nb.analysis.intervals import Coverage
+from gpuprof_nb.analysis.memory import levels
+from gpuprof_nb.analysis.waits import is_transfer
+from gpuprof_nb.model.schema import Direction
+
+
+def summary(events: Correlated) -> dict[str, Any]:
+    info, ran = events.trace.info, events.trace.operations
+    transfer = is_transfer(ran)
+    gpu = {
+        "device_busy_s": Coverage(ran.start_ns, ran.end_ns).total * NS,
+        "kernel_s": int(events.op_ns[events.op_is_kernel].sum()) * NS,
+        "kernel_count": int(events.op_is_kernel.sum()),
+        "transfer_s": int(events.op_ns[transfer].sum()) * NS,
+        "transfer_host_s": float(events.op_transfer_host_ns.sum()) * NS,
+        "wait_s": int(events.call_costs.wait_ns.sum()) * NS,
+        "h2d_bytes": int(ran.bytes[transfer & (ran.direction == Direction.H2D)].sum()),
+        "d2h_bytes": int(ran.bytes[transfer & (ran.direction == Direction.D2H)].sum()),
+    }
+    memory = levels(events.trace)
+    return {
+        "wall_s": info.wall_ns * NS,
+        "drain_s": (info.wall_ns - info.body_ns) * NS,
+        **(gpu if events.traced else dict.fromkeys(gpu, math.nan)),
+        "peak_bytes": {space: each.peak for space, each in memory.items()},
+        "start_bytes": {space: int(each.live[0]) for space, each in memory.items()},
+        "end_bytes": {space: int(each.live[-1]) for space, each in memory.items()},
+        "reserved_bytes": {space: int(each.reserved.max()) for space, each in memory.items()},
+        "dropped": info.dropped,
+        "ranks": 1,
+    }

@@ -1,0 +1,119 @@
+"""Call trees: by regions or by Python functions, with the GPU's operations as leaves."""
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.events import SPAN_KINDS
+from gpuprof_nb.analysis.groups import NS, factorize, statistics, sum_by, sum_known
+from gpuprof_nb.analysis.intervals import Coverage, union_by_group
+from gpuprof_nb.analysis.nodes import Nodes
+from gpuprof_nb.model.schema import SpanKind
+from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
+
+_SPREAD = ("mean", "min", "max", "stddev")
+_ACTIVITY = ("h2d_count", "h2d_bytes", "d2h_count", "d2h_bytes", "alloc_bytes")
+
+
+def region_tree(events: Correlated) -> pd.DataFrame:
+    trace, spans = events.trace, events.trace.spans
+    nodes = Nodes()
+    key, first = factorize(spans.kind, spans.label)
+    kinds = SPAN_KINDS[spans.kind[first]].tolist()
+    labels = [_span_label(kind, label) for kind, label in zip(kinds, trace.texts[spans.label[first]], strict=True)]
+    span_node, own = nodes.add_tree(spans.parent, spans.kind != SpanKind.STATEMENT, key, labels, kinds)
+    op_parent = lookup(span_node, events.op_span, NONE)
+    # A deep copy's row is its transfer's row.
+    is_leaf = lookup(spans.kind != SpanKind.COPY, events.op_span, True)
+    leaf = nodes.add_operations(events, op_parent, is_leaf)
+    count = len(nodes)
+
+    timed = np.concatenate([np.where(own, span_node, NONE), leaf])
+    op_host_ns = _op_host_ns(events)
+    host = statistics(timed, np.concatenate([spans.end_ns - spans.start_ns, op_host_ns]), count)
+    self_ns = np.concatenate([_self_ns(events, own, is_leaf), op_host_ns])
+    activity = events.activity(
+        np.where(is_leaf, leaf, op_parent), lookup(span_node, trace.allocations.span, NONE), count
+    )
+    columns = _columns(nodes, activity, sum_by(timed, 1, count), host, sum_known(timed, self_ns, count) * NS)
+    columns["event_s"] = sum_known(np.where(own, span_node, NONE), spans.event_ns, count) * NS
+    columns["flops"] = nodes.with_children(sum_known(span_node, spans.flops, count))
+    _charge_sections(events, np.where(spans.kind == SpanKind.SECTION, span_node, NONE), columns)
+    return nodes.table(columns)
+
+
+def call_tree(events: Correlated) -> pd.DataFrame:
+    trace, stacks = events.trace, events.trace.stacks
+    nodes = Nodes()
+    key, first = factorize(stacks.file, stacks.function)
+    names = zip(trace.texts[stacks.file[first]], trace.texts[stacks.function[first]], strict=True)
+    labels = [file.rpartition("/")[2] if function == "<module>" else function for file, function in names]
+    shown = stacks.is_users & trace.measured("lines")
+    frame_node, _ = nodes.add_tree(events.user_frame(stacks.caller), shown, key, labels, ["function"] * len(labels))
+    op_parent = lookup(frame_node, events.op_stack, NONE)
+    leaf = nodes.add_operations(events, op_parent, np.ones(len(op_parent), bool))
+    count = len(nodes)
+
+    op_host_ns = _op_host_ns(events)
+    host = statistics(leaf, op_host_ns, count)
+    own_ns = sum_by(frame_node, events.host_ns, count) - sum_by(op_parent, np.nan_to_num(op_host_ns), count)
+    self_s = np.where(np.array(nodes.kind, object) == "function", np.maximum(own_ns, 0) * NS, host["total"])
+    host["total"] = nodes.with_children(self_s)
+    activity = events.activity(leaf, lookup(frame_node, trace.allocations.stack, NONE), count)
+    # Functions are sampled, so nobody counted their calls.
+    return nodes.table(_columns(nodes, activity, sum_known(leaf, np.ones(len(leaf)), count), host, self_s))
+
+
+def _span_label(kind: str, label: str) -> str:
+    return f"deep_copy {label}".strip() if kind == "copy" else label
+
+
+def _op_host_ns(events: Correlated) -> Floats:
+    """NaN where the call was not seen, or was on a library's thread while its caller's clock ran on."""
+    call_ns = np.where(events.trace.calls.borrowed, np.nan, events.call_ns)
+    return lookup(call_ns, events.trace.operations.call, np.nan) * events.op_share
+
+
+def _self_ns(events: Correlated, own: Bools, is_leaf: Bools) -> Floats:
+    """A span's time less the union of its children on the same thread, as asyncio tasks overlap."""
+    spans, calls = events.trace.spans, events.trace.calls
+    has_leaf = sum_by(events.trace.operations.call, is_leaf, len(calls)) > 0
+    parent = np.concatenate([np.where(own, spans.parent, NONE), np.where(has_leaf, calls.span, NONE)])
+    inside = (parent != NONE) & (np.concatenate([spans.thread, calls.thread]) == lookup(spans.thread, parent, 0))
+    parent = parent[inside]
+    start = np.maximum(np.concatenate([spans.start_ns, calls.start_ns])[inside], spans.start_ns[parent])
+    end = np.minimum(np.concatenate([spans.end_ns, calls.end_ns])[inside], spans.end_ns[parent])
+    return spans.end_ns - spans.start_ns - union_by_group(parent, start, end, len(spans))
+
+
+def _columns(
+    nodes: Nodes, activity: dict[str, Floats], count: Floats, host: dict[str, Floats], self_s: Floats
+) -> dict[str, Floats]:
+    return {
+        "count": count,
+        "host_s": host["total"],
+        "host_self_s": self_s,
+        **{f"host_{name}_s": host[name] for name in _SPREAD},
+        "device_s": nodes.with_children(activity["device_s"]),
+        "device_self_s": activity["device_s"],
+        **dict.fromkeys(("event_s", "flops"), np.full(len(nodes), np.nan)),
+        **{name: nodes.with_children(activity[name]) for name in _ACTIVITY},
+    }
+
+
+def _charge_sections(events: Correlated, section_node: Ints, columns: dict[str, Floats]) -> None:
+    """A section has no children, as it need not nest. It gets what its thread began while it ran."""
+    trace, spans = events.trace, events.trace.spans
+    call, blocks = trace.operations.call, trace.allocations
+    launches = lookup(trace.calls.start_ns, call, -1)
+    launcher = lookup(np.where(trace.calls.borrowed, trace.info.main_thread, trace.calls.thread), call, 0)
+    for node in np.unique(section_node[section_node != NONE]):
+        during_launch, during_allocation = np.zeros(len(call), bool), np.zeros(len(blocks), bool)
+        for thread in np.unique(spans.thread[section_node == node]):
+            runs = (section_node == node) & (spans.thread == thread)
+            running = Coverage(spans.start_ns[runs], spans.end_ns[runs])
+            during_launch |= (launcher == thread) & running.covers(launches)
+            during_allocation |= (blocks.thread == thread) & running.covers(blocks.start_ns)
+        activity = events.activity(np.where(during_launch, 0, NONE), np.where(during_allocation, 0, NONE), 1)
+        for name in ("device_s", *_ACTIVITY):
+            columns[name][node] = activity[name][0]

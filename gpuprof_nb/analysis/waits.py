@@ -1,0 +1,87 @@
+"""Splits the time in driver calls into waiting for earlier GPU work, and the cost of transfers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuprof_nb.analysis.intervals import Coverage
+from gpuprof_nb.model.schema import NEVER, CallKind, Direction, OperationKind, Operations
+from gpuprof_nb.model.table import NONE, Bools, Ints, lookup
+from gpuprof_nb.model.trace import Trace
+
+# The driver queues about a thousand operations; a launch behind half as many may have been held back.
+_DEEP_QUEUE = 500
+# A download starts within microseconds, unless work that we did not see launched is in its way.
+_UNSEEN_WORK_NS = 1_000_000
+
+
+@dataclass(frozen=True)
+class CallCosts:
+    wait_ns: Ints
+    transfer_ns: Ints
+    owner: Ints  # the call itself; for a wait that completes a copy, that copy's call
+
+
+def is_transfer(operations: Operations) -> Bools:
+    found: Bools = (operations.kind == OperationKind.COPY) & (operations.direction <= Direction.D2H)
+    return found
+
+
+def split_calls(trace: Trace, site: Ints) -> CallCosts:
+    """`site` tells apart the places in the user's code that made the calls."""
+    calls, ran = trace.calls, trace.operations
+    start, end = calls.start_ns, calls.end_ns
+    rows = np.arange(len(calls))
+
+    def calls_with(chosen: Bools) -> Bools:
+        found = np.zeros(len(calls) + 1, bool)
+        found[ran.call[chosen]] = True
+        return found[:-1]
+
+    work_starts = np.full(len(calls) + 1, NEVER)
+    np.minimum.at(work_starts, ran.call, ran.start_ns)
+    work_starts = work_starts[:-1]
+    transfers = calls_with(is_transfer(ran))
+    # CuPy and PyTorch download into pinned memory with an asynchronous copy and then a wait.
+    completes = (calls.kind == CallKind.SYNC) & np.roll(transfers, 1) & (rows > 0)
+    completes &= (site == np.roll(site, 1)) & (calls.thread == np.roll(calls.thread, 1))
+    owner = rows - completes
+
+    pending = _pending_work(trace)
+    before_own_work = pending.within(start, np.minimum(end, work_starts[owner]))
+    must_block = calls_with(is_transfer(ran) & (ran.direction == Direction.D2H) & ~ran.pinned)
+    blocked_copy = (calls.kind == CallKind.COPY) & (work_starts != NEVER) & (must_block | (work_starts < end))
+    # Freeing and loading may synchronise. They did if the GPU had run dry by their end.
+    drained = np.isin(calls.kind, (CallKind.FREE, CallKind.LOAD)) & ~pending.covers(end)
+
+    wait = np.where(completes | blocked_copy | drained, before_own_work, _queue_waits(trace))
+    wait = np.where((calls.kind == CallKind.SYNC) & ~completes, end - start, wait)
+    return CallCosts(wait, np.where(transfers | completes, end - start - wait, 0), owner)
+
+
+def _pending_work(trace: Trace) -> Coverage:
+    """When the GPU had work, running or queued. A transfer's own latency is not waiting."""
+    ran, calls = trace.operations, trace.calls
+    queued = np.minimum(lookup(calls.end_ns, ran.call, NEVER), ran.start_ns)
+    start, end = np.where(is_transfer(ran), ran.start_ns, queued), ran.end_ns
+    if len(ran) and ran.call[0] != NONE and is_transfer(ran)[0] and ran.direction[0] == Direction.D2H:
+        asked = calls.start_ns[ran.call[0]]
+        if ran.start_ns[0] - asked > _UNSEEN_WORK_NS:
+            start, end = np.append(start, asked), np.append(end, ran.start_ns[0])
+    return Coverage(start, end)
+
+
+def _queue_waits(trace: Trace) -> Ints:
+    """What each launch took beyond the usual while the driver's queue was full."""
+    calls, ran = trace.calls, trace.operations
+    took = calls.end_ns - calls.start_ns
+    work_ends = np.full(len(calls) + 1, -1)
+    np.maximum.at(work_ends, ran.call, ran.end_ns)
+    queued = work_ends[:-1] >= 0
+    started = np.searchsorted(np.sort(calls.start_ns[queued], kind="stable"), calls.start_ns)
+    finished = np.searchsorted(np.sort(work_ends[:-1][queued], kind="stable"), calls.start_ns)
+    behind = queued & (started - finished >= _DEEP_QUEUE)
+    if not behind.any():
+        return np.zeros(len(calls), np.int64)
+    usual = int(np.median(took[queued & ~behind]))
+    return np.where(behind & (took > 2 * usual), took - usual, 0)

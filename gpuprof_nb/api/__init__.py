@@ -1,0 +1,1 @@
+"""What users call: `profile()`, `load()` and the Profile that they give."""

@@ -1,0 +1,31 @@
+"""The profiles recorded in this process, newest last."""
+
+from gpuprof_nb.api.result import Profile
+from gpuprof_nb.errors import ProfileError
+
+MOST_PROFILES = 20
+MOST_BYTES = 256 << 20
+
+_profiles: list[Profile] = []
+
+
+def remember(profile: Profile) -> None:
+    for older in _profiles:
+        older._derived = None  # as large as the trace, and quick to make again
+    _profiles.append(profile)
+    while len(_profiles) > MOST_PROFILES or (
+        len(_profiles) > 1 and sum(each._trace.nbytes for each in _profiles) > MOST_BYTES
+    ):
+        del _profiles[0]
+
+
+def last() -> Profile:
+    """The newest profile."""
+    if not _profiles:
+        raise ProfileError("No profile has been recorded yet. Put %%kprofile on a cell, or use `with kp.profile():`.")
+    return _profiles[-1]
+
+
+def history() -> list[Profile]:
+    """The recent profiles, oldest first: at most 20, and 256 MiB besides the newest."""
+    return list(_profiles)

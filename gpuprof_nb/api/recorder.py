@@ -1,0 +1,73 @@
+"""`kp.profile()`."""
+
+import sys
+from types import FrameType, TracebackType
+
+from gpuprof_nb.api import recent
+from gpuprof_nb.api.result import Profile
+from gpuprof_nb.errors import BadTypeError
+from gpuprof_nb.record import annotations, deep_copy  # noqa: F401  (else imported inside the first recording)
+from gpuprof_nb.record.raw.decode import decode
+from gpuprof_nb.record.recording import Recording
+
+
+class Recorder:
+    """The context manager that `kp.profile()` returns."""
+
+    def __init__(self, components: object, name: str | None) -> None:
+        if not isinstance(name, str | None):
+            raise BadTypeError(f"A profile's name must be a string, not {type(name).__name__}.")
+        self._arguments = components, name
+        self._next = Recording(components, name)  # now, so that bad arguments fail here
+        self._running: tuple[Recording, Profile] | None = None
+
+    def __enter__(self) -> Profile:
+        caller = sys._getframe(1)
+        profile = self.start(caller)
+        self.statement(caller.f_lineno)
+        return profile
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.stop(interrupted=isinstance(error, KeyboardInterrupt))
+
+    def start(self, caller: FrameType) -> Profile:
+        recording, self._next = self._next, Recording(*self._arguments)
+        profile = Profile()
+        recording.start(caller)
+        self._running = recording, profile
+        return profile
+
+    def statement(self, line: int) -> None:
+        if self._running:
+            self._running[0].statement(line)
+
+    def stop(self, interrupted: bool = False) -> None:
+        """Fills the profile. It raises nothing of its own, which would hide the user's result or error."""
+        running, self._running = self._running, None
+        if running is None:
+            return
+        recording, profile = running
+        if Recording.active is not recording:
+            profile._why_empty = "This profile belongs to the process that this one was forked from."
+            return
+        try:
+            raw = recording.stop(interrupted)
+            profile._why_empty = "This profile was interrupted while its tables were being built."
+            profile._recorded = decode(raw)
+            recent.remember(profile)
+        except Exception as error:
+            profile._why_empty = f"gpuprof_nb failed to build this profile ({error!r}). Your code was not affected."
+            print(profile._why_empty, file=sys.stderr)
+        if recording.interrupt is not None:
+            raise recording.interrupt
+
+
+def profile(components: object = None, name: str | None = None) -> Recorder:
+    """Record a `with` block, which gives the Profile.
+
+    `components` names components and presets, as a list or with commas; `+name` and `-name` change
+    `kp.settings.components`.
+    """
+    return Recorder(components, name)

@@ -1,0 +1,117 @@
+"""The Profile that users hold."""
+
+from typing import Any
+
+import pandas as pd
+
+from gpuprof_nb.analysis import copies, events, kernels, lines, memory, summary, tree
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.api import frontend
+from gpuprof_nb.errors import ProfileError, one_of
+from gpuprof_nb.model.files import PathLike
+from gpuprof_nb.model.trace import Trace
+from gpuprof_nb.record.settings import settings
+
+
+class Profile:
+    """What one recording measured. Times are seconds, sizes are bytes, and NaN was not measured."""
+
+    def __init__(self, trace: Trace | None = None) -> None:
+        self._recorded = trace
+        self._derived: Correlated | None = None
+        self._why_empty = "This profile is still being recorded. Read it after its `with` block has ended."
+
+    @property
+    def _trace(self) -> Trace:
+        if self._recorded is None:
+            raise ProfileError(self._why_empty)
+        return self._recorded
+
+    @property
+    def _events(self) -> Correlated:
+        self._derived = self._derived or Correlated(self._trace)
+        return self._derived
+
+    @property
+    def name(self) -> str:
+        return self._trace.info.name
+
+    @property
+    def warnings(self) -> list[str]:
+        """What is missing or doubtful in this profile, a sentence each."""
+        return self._trace.info.warnings
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The values given to `kp.metadata`."""
+        return self._trace.info.metadata
+
+    def summary(self) -> dict[str, Any]:
+        """The totals: wall, kernel, transfer and waiting time, bytes copied, and memory by space."""
+        return summary.summary(self._events)
+
+    def tree(self, by: str = "regions") -> pd.DataFrame:
+        """A row for each call path, through "regions" or through Python "calls"."""
+        build = tree.region_tree if one_of("tree", by, ("regions", "calls")) == "regions" else tree.call_tree
+        return build(self._events)
+
+    def kernels(self) -> pd.DataFrame:
+        """A row for each kernel name or `kp.kernel` label, the costliest first."""
+        return kernels.kernels(self._events)
+
+    def lines(self, inclusive: bool = False) -> pd.DataFrame:
+        """A row for each line of the user's code that cost something. `inclusive` charges callers too."""
+        return lines.lines(self._events, inclusive)
+
+    def copies(self) -> pd.DataFrame:
+        """A row for each direction, line and label."""
+        return copies.copies(self._events)
+
+    def allocations(self) -> pd.DataFrame:
+        """A row for each allocation. `start_s` is NaN for an older one, and `end_s` for one still alive."""
+        return memory.allocations(self._events)
+
+    def events(self) -> pd.DataFrame:
+        """A row for each span, GPU operation and synchronisation. Only the GPU's have a `device`."""
+        return events.event_table(self._events)
+
+    def text(self, style: str = "summary") -> str:
+        """The report as aligned text."""
+        from gpuprof_nb.views.text import text_report
+
+        one_of("style", style, ("summary",))
+        return text_report(self._events)
+
+    def show(self) -> None:
+        """Show the report: inline in a notebook, else as text."""
+        frontend.current.show(self)
+
+    def save(self, path: PathLike) -> None:
+        """Write a `.kprof` file, whole or not at all, for `kp.load`."""
+        from gpuprof_nb.model import storage
+
+        storage.save(self._trace, path)
+
+    def export(self, path: PathLike, format: str | None = None) -> None:
+        """Write the report as "html" (one offline file) or "txt". By default the suffix decides."""
+        from gpuprof_nb.formats import export
+
+        export(self._events, path, format)
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        if self._recorded is None:
+            return {"text/plain": repr(self)}
+        bundle = {"text/plain": self.text()}
+        if settings.report != "text" and frontend.current.shows_html:
+            from gpuprof_nb.views.html import html_report
+
+            bundle["text/html"] = html_report(self._events, settings.report)
+        return bundle
+
+    def __repr__(self) -> str:
+        if self._recorded is None:
+            return "<Profile, not yet recorded>"
+        return f"<Profile {self.name!r}, {self._recorded.info.wall_ns / 1e9:.6f} s>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Profile, (self._trace,)

@@ -1,0 +1,1 @@
+"""The tables that every source of measurements ends in, and their storage."""

@@ -1,0 +1,50 @@
+"""Writes a file whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from gpuprof_nb.errors import BadTypeError, FileError, MissingFileError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def as_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise BadTypeError(f"Expected a path, not {type(path).__name__}.")
+    return Path(os.path.expanduser(path))
+
+
+def writable_path(path: PathLike) -> Path:
+    """The file that a write to `path` would replace, or an error that says why it would fail."""
+    target = Path(os.path.realpath(as_path(path)))
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise FileError(f"Cannot write {path}: it is a folder or a device, not a file.")
+    if not os.path.isdir(target.parent):
+        raise MissingFileError(f"Cannot write {path}: there is no folder {target.parent}.")
+    if not os.access(target.parent, os.W_OK) or (os.path.exists(target) and not os.access(target, os.W_OK)):
+        raise FileError(f"Cannot write {path}: permission denied.")
+    return target
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` only once it is complete."""
+    target = writable_path(path)
+    partial = target.with_name(f".kprofile-{secrets.token_hex(6)}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    except OSError as error:
+        raise FileError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,131 @@
+"""The event tables. Times are nanoseconds since the recording began.
+
+They are stored in `.kprof` files column by column, and kinds by number: add, but never renumber.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from gpuprof_nb.model.table import Bools, Floats, Ints, Table, column, reference, text
+
+BEFORE = np.iinfo(np.int64).min
+"""The start of an allocation that is older than the recording."""
+NEVER = np.iinfo(np.int64).max
+"""The end of one that outlived it."""
+
+SpanKind = IntEnum("SpanKind", "STAGE REGION SECTION KERNEL COPY FENCE EVENT STATEMENT", start=0)
+CallKind = IntEnum("CallKind", "LAUNCH GRAPH COPY MEMSET SYNC ALLOC FREE LOAD", start=0)
+OperationKind = IntEnum("OperationKind", "KERNEL COPY MEMSET", start=0)
+Direction = IntEnum("Direction", "H2D D2H D2D P2P H2H", start=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Stacks(Table):
+    """A tree of Python frames, callers first. Two calls on one line are two rows."""
+
+    caller: Ints = reference("stacks")
+    function: Ints = text()
+    file: Ints = text()
+    line: Ints = column(np.int32)
+    is_users: Bools = column(np.bool_)
+
+
+@dataclass(frozen=True, eq=False)
+class Sources(Table):
+    """Lines of the user's code, as they were when it ran."""
+
+    file: Ints = text()
+    line: Ints = column(np.int32)
+    source: Ints = text()
+
+
+@dataclass(frozen=True, eq=False)
+class Spans(Table):
+    """Annotated stretches of host time, parents first."""
+
+    kind: Ints = column(np.int8, choices=len(SpanKind))
+    label: Ints = text()
+    parent: Ints = reference("spans")
+    thread: Ints = column(np.int32)
+    stack: Ints = reference("stacks")
+    start_ns: Ints = column(np.int64)
+    end_ns: Ints = column(np.int64)
+    event_ns: Floats = column(np.float64, np.nan)
+    flops: Floats = column(np.float64, np.nan)
+    bytes: Floats = column(np.float64, np.nan)
+    pattern: Ints = text()  # a kernel's "for", "reduce" or "scan"; a deep copy's direction
+    dtype: Ints = text()
+
+
+@dataclass(frozen=True, eq=False)
+class Calls(Table):
+    """Calls into the CUDA driver, by thread and then by time."""
+
+    kind: Ints = column(np.int8, choices=len(CallKind))
+    name: Ints = text()
+    thread: Ints = column(np.int32)
+    stack: Ints = reference("stacks")
+    span: Ints = reference("spans")
+    start_ns: Ints = column(np.int64)
+    end_ns: Ints = column(np.int64)
+    borrowed: Bools = column(np.bool_)  # the stack and span are the recording thread's
+
+
+@dataclass(frozen=True, eq=False)
+class Operations(Table):
+    """Kernels, copies and memsets, as the GPU ran them."""
+
+    kind: Ints = column(np.int8, choices=len(OperationKind))
+    name: Ints = text()  # a kernel's full name, or the label of a copied array
+    call: Ints = reference("calls")
+    device: Ints = column(np.int16)
+    stream: Ints = column(np.int32)
+    start_ns: Ints = column(np.int64)
+    end_ns: Ints = column(np.int64)
+    bytes: Ints = column(np.int64)
+    direction: Ints = column(np.int8, choices=len(Direction))
+    pinned: Bools = column(np.bool_)
+    grid_x: Ints = column(np.uint32)
+    grid_y: Ints = column(np.uint16)
+    grid_z: Ints = column(np.uint16)
+    block_x: Ints = column(np.uint16)
+    block_y: Ints = column(np.uint16)
+    block_z: Ints = column(np.uint8)
+    registers: Ints = column(np.uint16)
+    shared_bytes: Ints = column(np.uint32)
+
+
+@dataclass(frozen=True, eq=False)
+class Allocations(Table):
+    """Blocks of memory that a program asked for. A pool's own blocks are not among them."""
+
+    space: Ints = text()
+    label: Ints = text()
+    thread: Ints = column(np.int32)
+    stack: Ints = reference("stacks")
+    span: Ints = reference("spans")
+    start_ns: Ints = column(np.int64)
+    end_ns: Ints = column(np.int64)
+    bytes: Ints = column(np.int64)
+    pooled: Bools = column(np.bool_)
+
+
+@dataclass(frozen=True, eq=False)
+class PoolLevels(Table):
+    """Each change in the bytes that a space's pools have reserved."""
+
+    space: Ints = text()
+    time_ns: Ints = column(np.int64)
+    bytes: Ints = column(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Samples(Table):
+    """Stretches in which a thread was seen at one stack. Driver calls may lie within them."""
+
+    thread: Ints = column(np.int32)
+    stack: Ints = reference("stacks")
+    start_ns: Ints = column(np.int64)
+    end_ns: Ints = column(np.int64)

@@ -1,0 +1,60 @@
+"""An immutable table of NumPy columns, declared as a dataclass."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+
+NONE = -1
+"""A reference to no row."""
+
+
+def column(dtype: DTypeLike, default: float = 0, **rules: object) -> Any:
+    """Declare a column. The rules are `rows_of` (a table's name) and `choices` (a count)."""
+    return field(metadata={"dtype": np.dtype(dtype), "default": default, **rules})
+
+
+def reference(table: str) -> Any:
+    """Declare a column of row numbers in another table, or NONE."""
+    return column(np.int32, NONE, rows_of=table)
+
+
+def text() -> Any:
+    """Declare a column of positions in the trace's strings; 0 is the empty one."""
+    return column(np.int32, 0, rows_of="strings")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of equal length."""
+
+    rank: Ints = column(np.int32)
+
+    @classmethod
+    def of(cls, rows: int = 0, /, **columns: ArrayLike) -> Self:
+        """Build a table. A column left out holds its default, and a constant takes no memory."""
+        built: dict[str, Any] = {}
+        for each in fields(cls):
+            values = np.asarray(columns.pop(each.name, each.metadata["default"]))
+            typed = values.astype(each.metadata["dtype"], copy=False)
+            built[each.name] = np.broadcast_to(typed, (rows,))
+        if columns:
+            raise KeyError(f"{cls.__name__} has no column {', '.join(columns)}")
+        return cls(**built)
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def __len__(self) -> int:
+        return len(self.rank)
+
+
+def lookup(values: NDArray[Any], rows: Ints, missing: object) -> NDArray[Any]:
+    """`values[rows]`, with `missing` where a row is NONE."""
+    found: NDArray[Any] = np.append(values, np.array([missing], dtype=values.dtype))[rows]
+    return found

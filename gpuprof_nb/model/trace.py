@@ -1,0 +1,75 @@
+"""Everything that one recording holds."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuprof_nb.model import schema
+from gpuprof_nb.model.table import Table
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """The facts that are not events. All of it is JSON."""
+
+    name: str = ""
+    started: str = ""  # ISO 8601
+    components: list[str] = field(default_factory=list)  # those that ran
+    body_ns: int = 0  # when the user's code ended
+    wall_ns: int = 0  # when its GPU work had ended too
+    dropped: int = 0
+    warnings: list[str] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    main_file: str = ""
+    main_thread: int = 0
+    thread_names: dict[str, str] = field(default_factory=dict)
+    device_names: dict[str, str] = field(default_factory=dict)
+    pool_bytes_at_start: dict[str, int] = field(default_factory=dict)  # live, by space
+    loose_flops: float = 0.0  # logged outside any span
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    info: RunInfo = field(default_factory=RunInfo)
+    strings: tuple[str, ...] = ("",)
+    stacks: schema.Stacks = field(default_factory=schema.Stacks.of)
+    sources: schema.Sources = field(default_factory=schema.Sources.of)
+    spans: schema.Spans = field(default_factory=schema.Spans.of)
+    calls: schema.Calls = field(default_factory=schema.Calls.of)
+    operations: schema.Operations = field(default_factory=schema.Operations.of)
+    allocations: schema.Allocations = field(default_factory=schema.Allocations.of)
+    pool_levels: schema.PoolLevels = field(default_factory=schema.PoolLevels.of)
+    samples: schema.Samples = field(default_factory=schema.Samples.of)
+
+    @cached_property
+    def texts(self) -> NDArray[np.object_]:
+        """The strings as an array, to be indexed by a whole column."""
+        return np.array(self.strings, dtype=object)
+
+    def tables(self) -> dict[str, Table]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Table)}
+
+    def measured(self, *components: str) -> bool:
+        """Whether any of these components ran."""
+        return any(name in self.info.components for name in components)
+
+    @property
+    def nbytes(self) -> int:
+        columns = (values for table in self.tables().values() for values in table.columns().values())
+        return sum(len(values) * values.strides[0] for values in columns) + sum(map(len, self.strings))
+
+
+class Strings:
+    """Builds a trace's strings."""
+
+    def __init__(self) -> None:
+        self._ids = {"": 0}
+
+    def id(self, string: str) -> int:
+        return self._ids.setdefault(string, len(self._ids))
+
+    def frozen(self) -> tuple[str, ...]:
+        return tuple(self._ids)

@@ -1,0 +1,1 @@
+"""The native collector and its Python bindings. Only `record` imports them."""

@@ -1,0 +1,88 @@
+// The collector's C interface. The library links neither Python nor CUDA.
+// Nothing here throws, exits or takes the GIL; only the functions that say so wait for the GPU.
+#pragma once
+
+#include <stddef.h>
+
+#include "records.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+// --- The log ---
+
+int64_t gp_now_ns(void);
+// Returns 0 if a recording is already running.
+int gp_start(size_t max_bytes);
+void gp_stop(void);
+// Different for each recording, and 0 outside one (and in a forked child).
+uint32_t gp_recording(void);
+void gp_append(const GpRecord* record);
+uint32_t gp_intern(const char* text, size_t length);
+uint32_t gp_new_span(void);
+uint64_t gp_records_over_cap(void);
+// Hands over, and frees, the chunks of the stopped recording.
+void gp_take_chunks(void (*sink)(void* context, const void* bytes, size_t size), void* context);
+
+// --- Who is calling ---
+
+typedef struct {
+    uint32_t stack;
+    uint32_t span;
+    int borrowed;
+} GpOrigin;
+
+void gp_set_origin_reader(GpOrigin (*reader)(void));
+// Driver calls are timed exactly, so a sampler leaves such a thread out.
+int gp_thread_in_driver(uint32_t thread);
+// Driver allocations between these belong to a pool that is tracked by other means.
+// Returns the depth before the call.
+int gp_enter_allocator(void);
+void gp_leave_allocator(void);
+
+// --- CUPTI ---
+
+enum GpCuptiFeature { GP_TRACE_ACTIVITY = 1, GP_TRACE_MEMORY = 2 };
+enum GpCuptiExit { GP_CUPTI_FINALIZE, GP_CUPTI_DISABLE, GP_CUPTI_LEAVE_TO_OTHER };
+
+typedef struct {
+    uint64_t dropped;
+    int finalized;
+} GpCuptiOutcome;
+
+// Returns CUPTI's API version, or 0 with the reason in gp_cupti_error().
+uint32_t gp_cupti_load(const char* path);
+// Returns a CUptiResult.
+int gp_cupti_start(int features, size_t buffer_bytes);
+const char* gp_cupti_error(void);
+// Detaches CUPTI from whoever holds it.
+void gp_cupti_evict(void);
+GpCuptiOutcome gp_cupti_stop(int how);
+
+// --- Waiting for the recording's own GPU work ---
+
+enum GpDrainState { GP_DRAINED, GP_DRAIN_PENDING, GP_DRAIN_CAPTURING, GP_DRAIN_FAILED };
+
+// Returns whether the recording gave the GPU any work.
+int gp_drain_begin(void);
+// Waits for the GPU, for at most timeout_ns. Returns a GpDrainState.
+int gp_drain_wait(int64_t timeout_ns);
+
+// --- CUDA events around spans ---
+
+// Whether this thread can record an event without creating a CUDA context.
+int gp_events_usable(void);
+void gp_events_begin(uint32_t span, void* stream);
+void gp_events_end(uint32_t span, void* stream);
+// Logs the finished pairs, waiting for the GPU for at most timeout_ns. Returns how many are left.
+size_t gp_events_collect(int64_t timeout_ns);
+void gp_events_release(void);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,183 @@
+// Turns CUPTI's activity buffers into kernel, copy and memset records.
+#include <cxxabi.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <ctime>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "collector.h"
+#include "cupti.hpp"
+#include "support.hpp"
+
+namespace gpuprof::activity {
+namespace {
+
+constexpr CUpti_ActivityKind kKinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+                                         CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
+
+struct State {
+    std::mutex buffers_mutex;
+    // Another profiler that starts meanwhile shares CUPTI's queue, and its buffers are not ours to free.
+    std::unordered_set<void*> buffers;
+    std::mutex names_mutex;
+    std::unordered_map<std::string, uint32_t> demangled_ids;
+};
+
+std::atomic<size_t> buffer_size{0};
+std::atomic<uint64_t> dropped{0};
+std::atomic<bool> enabled{false};
+
+// CUPTI cannot forget a timestamp callback, so between recordings this is its default clock again.
+uint64_t CUPTIAPI timestamp() {
+    if (enabled) return static_cast<uint64_t>(gp_now_ns());
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME, &now);
+    return static_cast<uint64_t>(now.tv_sec * 1'000'000'000 + now.tv_nsec);
+}
+
+uint32_t kernel_name(const char* symbol) {
+    if (symbol == nullptr) return 0;
+    if (std::strncmp(symbol, "_Z", 2) != 0) return gp_intern(symbol, std::strlen(symbol));
+    State& state = process_wide<State>();
+    const std::lock_guard guard(state.names_mutex);
+    uint32_t& id = state.demangled_ids[symbol];
+    if (id == 0) {
+        const std::unique_ptr<char, void (*)(void*)> plain(abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
+        const char* name = plain ? plain.get() : symbol;
+        id = gp_intern(name, std::strlen(name));
+    }
+    return id;
+}
+
+template <class Activity>
+GpRecord operation(GpRecordKind kind, const Activity& activity) {
+    GpRecord record{};
+    record.kind = kind;
+    record.unit = static_cast<uint16_t>(activity.deviceId);
+    record.stack = activity.correlationId;
+    record.span = activity.streamId;
+    record.start_ns = static_cast<int64_t>(activity.start);
+    record.end_ns = static_cast<int64_t>(activity.end);
+    return record;
+}
+
+// These leading fields keep their offsets in every kernel record from CUPTI 12.0 on.
+GpRecord decode_kernel(const CUpti_ActivityKernel9& kernel) {
+    const auto at = [](int32_t value, unsigned shift) { return static_cast<uint64_t>(value) << shift; };
+    GpRecord record = operation(GP_KERNEL, kernel);
+    record.name = kernel_name(kernel.name);
+    record.a = at(kernel.gridX, 0) | at(kernel.gridY, 32) | at(kernel.gridZ, 48);
+    record.b = at(kernel.blockX, 0) | at(kernel.blockY, 11) | at(kernel.blockZ, 22) |
+               at(kernel.registersPerThread, 30) | at(kernel.staticSharedMemory + kernel.dynamicSharedMemory, 40);
+    return record;
+}
+
+GpDirection direction(uint8_t copy_kind) {
+    switch (copy_kind) {
+        case CUPTI_ACTIVITY_MEMCPY_KIND_HTOD:
+        case CUPTI_ACTIVITY_MEMCPY_KIND_HTOA: return GP_H2D;
+        case CUPTI_ACTIVITY_MEMCPY_KIND_DTOH:
+        case CUPTI_ACTIVITY_MEMCPY_KIND_ATOH: return GP_D2H;
+        case CUPTI_ACTIVITY_MEMCPY_KIND_HTOH: return GP_H2H;
+        case CUPTI_ACTIVITY_MEMCPY_KIND_PTOP: return GP_P2P;
+        default: return GP_D2D;
+    }
+}
+
+template <class Copy>
+GpRecord decode_copy(const Copy& copy) {
+    const bool pinned = copy.srcKind == CUPTI_ACTIVITY_MEMORY_KIND_PINNED || copy.dstKind == CUPTI_ACTIVITY_MEMORY_KIND_PINNED;
+    GpRecord record = operation(GP_COPY, copy);
+    record.variant = static_cast<uint8_t>(direction(copy.copyKind) | (pinned ? GP_COPY_PINNED : 0));
+    record.a = copy.bytes;
+    return record;
+}
+
+void log_activity(const CUpti_Activity* activity) {
+    GpRecord record{};
+    switch (activity->kind) {
+        case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+            record = decode_kernel(*reinterpret_cast<const CUpti_ActivityKernel9*>(activity));
+            break;
+        case CUPTI_ACTIVITY_KIND_MEMCPY:
+            record = decode_copy(*reinterpret_cast<const CUpti_ActivityMemcpy5*>(activity));
+            break;
+        case CUPTI_ACTIVITY_KIND_MEMCPY2:
+            record = decode_copy(*reinterpret_cast<const CUpti_ActivityMemcpyPtoP4*>(activity));
+            break;
+        case CUPTI_ACTIVITY_KIND_MEMSET: {
+            const auto& fill = *reinterpret_cast<const CUpti_ActivityMemset4*>(activity);
+            record = operation(GP_MEMSET, fill);
+            record.a = fill.bytes;
+            break;
+        }
+        default: return;
+    }
+    gp_append(&record);
+}
+
+// Refusing a buffer can crash CUPTI before 12.9, so the memory cap applies to our records instead.
+void CUPTIAPI lend_buffer(uint8_t** buffer, size_t* size, size_t* max_records) {
+    *size = buffer_size;
+    *buffer = static_cast<uint8_t*>(std::malloc(*size));
+    *max_records = 0;
+    without_throwing([&] {
+        State& state = process_wide<State>();
+        const std::lock_guard guard(state.buffers_mutex);
+        state.buffers.insert(*buffer);
+    });
+}
+
+void count_dropped(CUcontext context, uint32_t stream) {
+    size_t count = 0;
+    if (cupti().cuptiActivityGetNumDroppedRecords(context, stream, &count) == CUPTI_SUCCESS) dropped += count;
+}
+
+void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t, size_t used) {
+    without_throwing([&] {
+        CUpti_Activity* activity = nullptr;
+        while (enabled && used > 0 && cupti().cuptiActivityGetNextRecord(buffer, used, &activity) == CUPTI_SUCCESS) {
+            log_activity(activity);
+        }
+    });
+    count_dropped(context, stream);
+    State& state = process_wide<State>();
+    const std::lock_guard guard(state.buffers_mutex);
+    if (state.buffers.erase(buffer) != 0) std::free(buffer);
+}
+
+}  // namespace
+
+CUptiResult enable(size_t buffer_bytes) {
+    {
+        State& state = process_wide<State>();
+        const std::lock_guard guard(state.names_mutex);
+        state.demangled_ids.clear();
+    }
+    buffer_size = buffer_bytes;
+    dropped = 0;
+    enabled = true;
+    // Each time, as PyTorch registers a clock of its own; and before any kind, as CUPTI demands.
+    CUptiResult result = cupti().cuptiActivityRegisterTimestampCallback(timestamp);
+    if (result == CUPTI_SUCCESS) result = cupti().cuptiActivityRegisterCallbacks(lend_buffer, take_buffer);
+    for (const CUpti_ActivityKind kind : kKinds) {
+        if (result == CUPTI_SUCCESS) result = cupti().cuptiActivityEnable(kind);
+    }
+    return result;
+}
+
+uint64_t flush_and_disable() {
+    cupti().cuptiActivityFlushAll(0);
+    for (const CUpti_ActivityKind kind : kKinds) cupti().cuptiActivityDisable(kind);
+    cupti().cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    count_dropped(nullptr, 0);
+    enabled = false;
+    return dropped;
+}
+
+}  // namespace gpuprof::activity

@@ -1,0 +1,230 @@
+// Per-thread chunks of records, and the table of strings.
+// Lock order: Log::threads_mutex, then a ThreadLog's lock.
+#include "log.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <ctime>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <unordered_map>
+#include <vector>
+
+#include "support.hpp"
+
+namespace gpuprof {
+namespace {
+
+static_assert(sizeof(GpRecord) == 48 && sizeof(GpChunkHeader) == 16);
+
+constexpr uint32_t kChunkRecords = 1024;
+
+struct Chunk {
+    uint32_t count = 0;
+    GpRecord records[kChunkRecords];
+};
+
+// Contended only at the stop, and cheaper than a mutex on every other append.
+class SpinLock {
+public:
+    void lock() {
+        while (held_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+    }
+    void unlock() { held_.store(false, std::memory_order_release); }
+
+private:
+    std::atomic<bool> held_{false};
+};
+
+struct ThreadLog {
+    SpinLock lock;
+    std::vector<std::unique_ptr<Chunk>> chunks;
+    uint32_t thread = static_cast<uint32_t>(syscall(SYS_gettid));
+    std::atomic<bool> in_driver{false};
+    std::atomic<bool> exited{false};
+};
+
+struct Log {
+    std::mutex threads_mutex;
+    std::vector<std::unique_ptr<ThreadLog>> threads;
+
+    std::mutex strings_mutex;
+    std::deque<std::string> strings;
+    std::unordered_map<std::string_view, uint32_t> string_ids;
+
+    std::atomic<int64_t> bytes_left{0};
+    std::atomic<uint64_t> over_cap{0};
+    std::atomic<uint32_t> last_span{0};
+};
+
+std::atomic<uint32_t> recording{0};
+std::atomic<uint32_t> recordings_started{0};
+std::atomic<GpOrigin (*)()> origin_reader{nullptr};
+thread_local ThreadLog* own_log = nullptr;
+thread_local int allocator_depth = 0;
+
+// A key, not a thread_local destructor: other destructors may still free memory after ours has run.
+pthread_key_t thread_exit_key() {
+    static const pthread_key_t key = [] {
+        pthread_key_t created{};
+        pthread_key_create(&created, [](void*) {
+            if (own_log != nullptr) own_log->exited = true;
+            own_log = nullptr;
+        });
+        pthread_atfork(nullptr, nullptr, [] {
+            recording = 0;
+            own_log = nullptr;
+        });
+        return created;
+    }();
+    return key;
+}
+
+ThreadLog& thread_log() {
+    if (own_log == nullptr) {
+        Log& log = process_wide<Log>();
+        const std::lock_guard guard(log.threads_mutex);
+        own_log = log.threads.emplace_back(std::make_unique<ThreadLog>()).get();
+        pthread_setspecific(thread_exit_key(), own_log);
+    }
+    return *own_log;
+}
+
+bool add_chunk(ThreadLog& thread, const GpRecord& record) {
+    Log& log = process_wide<Log>();
+    // Stacks refer to their callers by position, so frames are kept even past the cap.
+    if (log.bytes_left <= 0 && record.kind != GP_FRAME) {
+        ++log.over_cap;
+        return false;
+    }
+    log.bytes_left -= static_cast<int64_t>(sizeof(Chunk));
+    // Not make_unique, which would touch every page by zeroing it.
+    thread.chunks.push_back(std::unique_ptr<Chunk>(new Chunk));
+    return true;
+}
+
+GpChunkHeader header(GpChunkType type, uint32_t thread, size_t payload_bytes) {
+    return {{'K', 'P', 'C', 'H'}, GP_LAYOUT_VERSION, static_cast<uint16_t>(type), thread,
+            static_cast<uint32_t>(payload_bytes)};
+}
+
+}  // namespace
+
+GpOrigin current_origin() {
+    const auto reader = origin_reader.load(std::memory_order_acquire);
+    return reader != nullptr ? reader() : GpOrigin{};
+}
+
+void set_in_driver(bool inside) { thread_log().in_driver.store(inside, std::memory_order_relaxed); }
+
+bool inside_tracked_allocator() { return allocator_depth > 0; }
+
+}  // namespace gpuprof
+
+using namespace gpuprof;
+
+int64_t gp_now_ns() {
+    timespec now{};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
+int gp_start(size_t max_bytes) {
+    thread_exit_key();
+    Log& log = process_wide<Log>();
+    const std::scoped_lock guard(log.threads_mutex, log.strings_mutex);
+    if (recording != 0) return 0;
+    for (auto& thread : log.threads) {
+        const std::lock_guard own(thread->lock);
+        thread->chunks.clear();
+        thread->in_driver = false;
+    }
+    log.string_ids.clear();
+    log.strings.clear();
+    log.bytes_left = static_cast<int64_t>(std::min<size_t>(max_bytes, INT64_MAX));
+    log.over_cap = 0;
+    log.last_span = 0;
+    recording = ++recordings_started;
+    return 1;
+}
+
+void gp_stop() { recording = 0; }
+
+uint32_t gp_recording() { return recording.load(std::memory_order_acquire); }
+
+void gp_append(const GpRecord* record) {
+    if (gp_recording() == 0) return;
+    without_throwing([&] {
+        ThreadLog& thread = thread_log();
+        const std::lock_guard guard(thread.lock);
+        const bool full = thread.chunks.empty() || thread.chunks.back()->count == kChunkRecords;
+        if (full && !add_chunk(thread, *record)) return;
+        Chunk& chunk = *thread.chunks.back();
+        chunk.records[chunk.count++] = *record;
+    });
+}
+
+uint32_t gp_intern(const char* text, size_t length) {
+    uint32_t id = 0;
+    const std::string_view key(text, strnlen(text, length));
+    without_throwing([&] {
+        Log& log = process_wide<Log>();
+        const std::lock_guard guard(log.strings_mutex);
+        auto found = log.string_ids.find(key);
+        if (found == log.string_ids.end()) {
+            const std::string& kept = log.strings.emplace_back(key);
+            found = log.string_ids.emplace(kept, static_cast<uint32_t>(log.strings.size())).first;
+        }
+        id = found->second;
+    });
+    return id;
+}
+
+uint32_t gp_new_span() { return ++process_wide<Log>().last_span; }
+
+uint64_t gp_records_over_cap() { return process_wide<Log>().over_cap; }
+
+void gp_take_chunks(void (*sink)(void*, const void*, size_t), void* context) {
+    Log& log = process_wide<Log>();
+    const std::scoped_lock guard(log.threads_mutex, log.strings_mutex);
+
+    size_t string_bytes = 0;
+    for (const std::string& text : log.strings) string_bytes += text.size() + 1;
+    const GpChunkHeader strings = header(GP_CHUNK_STRINGS, 0, string_bytes);
+    sink(context, &strings, sizeof strings);
+    for (const std::string& text : log.strings) sink(context, text.c_str(), text.size() + 1);
+
+    for (auto& thread : log.threads) {
+        const std::lock_guard own(thread->lock);
+        for (auto& chunk : thread->chunks) {
+            const size_t size = chunk->count * sizeof(GpRecord);
+            const GpChunkHeader records = header(GP_CHUNK_RECORDS, thread->thread, size);
+            sink(context, &records, sizeof records);
+            sink(context, chunk->records, size);
+            chunk.reset();
+        }
+        thread->chunks.clear();
+    }
+    const auto exited = [](const auto& thread) { return thread->exited.load(); };
+    log.threads.erase(std::remove_if(log.threads.begin(), log.threads.end(), exited), log.threads.end());
+}
+
+void gp_set_origin_reader(GpOrigin (*reader)()) { origin_reader = reader; }
+
+int gp_thread_in_driver(uint32_t thread) {
+    Log& log = process_wide<Log>();
+    const std::lock_guard guard(log.threads_mutex);
+    return std::any_of(log.threads.begin(), log.threads.end(),
+                       [&](const auto& each) { return each->thread == thread && each->in_driver; });
+}
+
+int gp_enter_allocator() { return allocator_depth++; }
+
+void gp_leave_allocator() { --allocator_depth; }

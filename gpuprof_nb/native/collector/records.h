@@ -1,0 +1,77 @@
+// The one layout of a raw recording. record/raw/layout.py is its reader: change both together,
+// and raise GP_LAYOUT_VERSION when a field changes its meaning.
+#pragma once
+
+#include <stdint.h>
+
+enum { GP_LAYOUT_VERSION = 1 };
+
+enum GpChunkType { GP_CHUNK_RECORDS = 1, GP_CHUNK_STRINGS = 2, GP_CHUNK_FACTS = 3 };
+
+// A strings chunk holds NUL-terminated strings, numbered from 1 across chunks.
+typedef struct {
+    char magic[4];  // "KPCH"
+    uint16_t version;
+    uint16_t type;
+    uint32_t thread;
+    uint32_t payload_bytes;
+} GpChunkHeader;
+
+// Ids of strings, stacks and spans start at 1; 0 is "none".
+typedef struct {
+    uint8_t kind;
+    uint8_t variant;
+    uint16_t unit;
+    uint32_t name;
+    uint32_t stack;
+    uint32_t span;
+    int64_t start_ns;
+    int64_t end_ns;
+    uint64_t a;
+    uint64_t b;
+} GpRecord;
+
+// Each kind lists the fields that do not mean what their name says.
+enum GpRecordKind {
+    GP_FRAME = 1,    // stack: own id; span: caller's id; a: file; b: first line << 32 | line
+    GP_SAMPLE,       // a: the sampled thread
+    GP_SPAN_BEGIN,   // variant: GpSpanKind; span: parent; a: own id
+    GP_SPAN_END,     // variant: 1 if it was left open and closed for the user
+    GP_SPAN_DETAIL,  // name: pattern or direction; stack: dtype; a, b: flops and bytes, as doubles
+    GP_SPAN_EVENT,   // a: nanoseconds between its two CUDA events
+    GP_FLOPS,        // a: flops, as a double
+    GP_EXTRA_POP,
+    GP_CALL_NAME,    // unit: driver function
+    GP_CALL,         // variant: GpCallKind and flags; unit: driver function; name: correlation;
+                     // a, b: a copy's destination and source
+    GP_KERNEL,       // unit: device; stack: correlation; span: stream; a: grid, 32:16:16 bits from
+                     // the low end; b: block 11:11:8, registers 10, shared bytes 24
+    GP_COPY,         // as a kernel; variant: GpDirection and GP_COPY_PINNED; a: bytes
+    GP_MEMSET,       // as a kernel; a: bytes
+    GP_ALLOC,        // variant: GpAllocator; unit: GpSpace; a: address; b: bytes
+    GP_FREE,         // as an allocation; b: bytes, if a pool held it before the recording
+    GP_ALLOC_FAILED, // b: bytes
+    GP_POOL_LEVEL,   // unit: GpSpace; b: bytes reserved
+    GP_LABEL,        // variant: GpLabelFlag; unit: GpSpace; a: address; b: bytes
+    GP_UNLABEL,      // a: address
+};
+
+enum GpSpanKind {
+    GP_STAGE, GP_REGION, GP_SECTION, GP_LABELLED_KERNEL, GP_DEEP_COPY, GP_FENCE, GP_MARK, GP_STATEMENT
+};
+
+enum GpCallKind {
+    GP_CALL_LAUNCH, GP_CALL_GRAPH, GP_CALL_COPY, GP_CALL_MEMSET, GP_CALL_SYNC, GP_CALL_ALLOC,
+    GP_CALL_FREE, GP_CALL_LOAD,
+    GP_CALL_BORROWED = 0x40,  // its line and region are the recording thread's
+    GP_CALL_IDLE = 0x80,      // it failed or was captured, so no GPU work need follow
+};
+
+enum GpDirection { GP_H2D, GP_D2H, GP_D2D, GP_P2P, GP_H2H, GP_COPY_PINNED = 0x10 };
+enum GpAllocator { GP_BY_NUMPY, GP_BY_POOL, GP_BY_CUPY, GP_BY_DRIVER };
+enum GpLabelFlag {
+    GP_LABEL_EARLIER = 1,  // given before the recording
+    GP_LABEL_POOLED = 2,
+    GP_LABEL_FOREIGN = 4,  // not memory that we track: it names copies only
+};
+enum GpSpace { GP_HOST, GP_PINNED, GP_MANAGED, GP_FIRST_DEVICE };

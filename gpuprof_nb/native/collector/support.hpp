@@ -1,0 +1,38 @@
+// Small helpers that the collector and the Python bindings share.
+#pragma once
+
+#include <pthread.h>
+
+#include <cstdint>
+#include <cstring>
+
+namespace gpuprof {
+
+// Callbacks run inside other people's code, where an exception would end the process.
+// Only allocation can throw here, and losing a record is the lesser harm.
+template <class Work>
+void without_throwing(Work&& work) noexcept {
+    try {
+        work();
+    } catch (...) {  // NOLINT(bugprone-empty-catch)
+    }
+}
+
+// The one T of this process. It is never destroyed, as callbacks can outlive static destructors.
+// A forked child gets a new one: the parent's may be locked by a thread that the child lacks.
+template <class T>
+T& process_wide() {
+    static T* instance = [] {
+        pthread_atfork(nullptr, nullptr, [] { instance = new T; });
+        return new T;
+    }();
+    return *instance;
+}
+
+inline uint64_t bits_of(double value) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,63 @@
+// The parts of the extension module. Each adds its own functions and types to it.
+#pragma once
+
+#include <Python.h>
+
+#include "collector.h"
+
+namespace gpuprof {
+
+bool add_spans(PyObject* module);
+bool add_gpu(PyObject* module);
+bool add_cupy_memory(PyObject* module);
+bool add_numpy_memory(PyObject* module);
+
+namespace spans {
+// Needs the GIL. Makes the calling thread the recording thread.
+void start();
+// The innermost open span of a thread's current context. Needs no GIL, but the thread must be the caller.
+uint32_t own(PyThreadState* thread);
+uint32_t of_recording_thread();
+}  // namespace spans
+
+GpOrigin read_origin();
+
+inline void log_allocation(GpRecordKind kind, int allocator, int space, uint64_t address, uint64_t bytes) {
+    GpRecord record{};
+    record.kind = kind;
+    record.variant = static_cast<uint8_t>(allocator);
+    record.unit = static_cast<uint16_t>(space);
+    record.a = address;
+    record.b = bytes;
+    if (kind != GP_FREE) {
+        const GpOrigin origin = read_origin();
+        record.stack = origin.stack;
+        record.span = origin.span;
+    }
+    record.start_ns = gp_now_ns();
+    gp_append(&record);
+}
+
+class WithoutGil {
+public:
+    WithoutGil() = default;
+    ~WithoutGil() { PyEval_RestoreThread(thread_); }
+    WithoutGil(const WithoutGil&) = delete;
+    WithoutGil& operator=(const WithoutGil&) = delete;
+
+private:
+    PyThreadState* thread_ = PyEval_SaveThread();
+};
+
+// The detour through void(*)() is how CPython asks for these casts to be written.
+template <class Function>
+PyCFunction as_method(Function* function) noexcept {
+    return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
+}
+
+template <class Function>
+void* as_slot(Function* function) noexcept {
+    return reinterpret_cast<void*>(function);
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,113 @@
+// A copy of what a profile needs from a code object, made without the GIL.
+// It outlives the object, whose address may then be reused.
+#pragma once
+
+#include <Python.h>
+
+#include <optional>
+#include <string>
+
+#include "collector.h"
+#include "memory_readers.hpp"
+
+namespace gpuprof {
+
+struct CodeCopy {
+    uint32_t name = 0;
+    uint32_t file = 0;
+    int first_line = 0;
+    ptrdiff_t instructions = 0;
+    std::string line_table;
+
+    // Decodes the location table of Python 3.11 to 3.14 (InternalDocs/code_objects.md).
+    [[nodiscard]] int line_of(ptrdiff_t instruction) const {
+        int line = first_line;
+        size_t at = 0;
+        while (at < line_table.size() && instruction >= 0) {
+            const unsigned head = byte(at++);
+            const unsigned form = (head >> 3U) & 15U;
+            if (form == 13 || form == 14) line += signed_varint(at);
+            if (form >= 10 && form <= 12) line += static_cast<int>(form - 10);
+            instruction -= (head & 7U) + 1;
+            while (at < line_table.size() && byte(at) < 128) ++at;
+        }
+        return line;
+    }
+
+private:
+    [[nodiscard]] unsigned byte(size_t at) const { return static_cast<unsigned char>(line_table[at]); }
+
+    [[nodiscard]] int signed_varint(size_t at) const {
+        unsigned value = 0;
+        for (unsigned shift = 0; at < line_table.size() && shift < 30; shift += 6) {
+            value |= (byte(at) & 63U) << shift;
+            if ((byte(at++) & 64U) == 0) break;
+        }
+        const auto magnitude = static_cast<int>(value >> 1U);
+        return (value & 1U) != 0 ? -magnitude : magnitude;
+    }
+};
+
+namespace code_copy {
+
+constexpr Py_ssize_t kLongestName = 1 << 14;
+constexpr Py_ssize_t kLongestLineTable = 1 << 26;
+
+// A freed object's first word is the allocator's link: null, or far above any reference count.
+inline bool is_live(PyObject* header, PyTypeObject* type) {
+    uint64_t first_word = 0;
+    std::memcpy(&first_word, header, sizeof first_word);
+#if PY_VERSION_HEX >= 0x030E0000
+    first_word &= 0xFFFF'FFFF'FFFFULL;  // Python 3.14 keeps flags in the top 16 bits
+#endif
+    return Py_TYPE(header) == type && first_word != 0 && first_word <= UINT32_MAX;
+}
+
+inline void append_utf8(std::string& text, uint32_t point) {
+    const unsigned tail = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+    constexpr unsigned kLead[] = {0x00, 0xC0, 0xE0, 0xF0};
+    text += static_cast<char>(kLead[tail] | (point >> (6 * tail)));
+    for (unsigned left = tail; left > 0; --left) text += static_cast<char>(0x80U | ((point >> (6 * (left - 1))) & 63U));
+}
+
+template <class Memory>
+uint32_t intern_string(Memory& memory, PyObject* string) {
+    const auto address = reinterpret_cast<uintptr_t>(string);
+    PyASCIIObject header;
+    if (!read_value(memory, address, header) || header.ob_base.ob_type != &PyUnicode_Type) return 0;
+    const size_t width = header.state.kind;
+    if (header.state.compact == 0 || header.length < 0 || header.length > kLongestName || width > 4) return 0;
+    uintptr_t at = address + (header.state.ascii != 0 ? sizeof(PyASCIIObject) : sizeof(PyCompactUnicodeObject));
+    std::string text;
+    for (Py_ssize_t index = 0; index < header.length; ++index, at += width) {
+        uint32_t point = 0;
+        if (!memory.read(&point, at, width)) return 0;
+        append_utf8(text, point);
+    }
+    return gp_intern(text.data(), text.size());
+}
+
+}  // namespace code_copy
+
+// Empty if the address does not hold a live code object.
+template <class Memory>
+std::optional<CodeCopy> copy_code(Memory& memory, uintptr_t address) {
+    PyCodeObject code;
+    if (!memory.read(&code, address, offsetof(PyCodeObject, co_code_adaptive))) return {};
+    if (!code_copy::is_live(&code.ob_base.ob_base, &PyCode_Type)) return {};
+    const auto table = reinterpret_cast<uintptr_t>(code.co_linetable);
+    PyVarObject header;
+    if (!read_value(memory, table, header) || header.ob_base.ob_type != &PyBytes_Type) return {};
+    if (header.ob_size < 0 || header.ob_size > code_copy::kLongestLineTable) return {};
+
+    CodeCopy copy;
+    copy.line_table.resize(static_cast<size_t>(header.ob_size));
+    if (!memory.read(copy.line_table.data(), table + offsetof(PyBytesObject, ob_sval), copy.line_table.size())) return {};
+    copy.name = code_copy::intern_string(memory, code.co_qualname);
+    copy.file = code_copy::intern_string(memory, code.co_filename);
+    copy.first_line = code.co_firstlineno;
+    copy.instructions = code.ob_base.ob_size;
+    return copy;
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,274 @@
+// Logs CuPy's device memory. A MemoryHook costs 3 to 6 microseconds an array, is per thread and
+// misses MemoryAsyncPool. So allocations pass through a wrapper of the allocator, and frees are seen
+// in the deallocators of CuPy's memory classes, which have no weak references (CuPy 14).
+// Everything here runs under the GIL.
+#include "bindings.hpp"
+
+#include <structmember.h>
+
+#include <array>
+#include <unordered_map>
+#include <utility>
+
+#include "support.hpp"
+
+namespace gpuprof {
+namespace {
+
+// How a memory class comes by its bytes. record/components/cupy_pools.py passes these.
+enum Role { kOwns, kOwnsManaged, kFromPool, kFromAsyncPool };
+
+struct WatchedType {
+    PyTypeObject* type = nullptr;
+    destructor original = nullptr;
+    Role role = kOwns;
+};
+
+struct Block {
+    uint64_t address = 0;
+    uint64_t bytes = 0;
+    int space = GP_FIRST_DEVICE;
+    GpAllocator allocator = GP_BY_CUPY;
+};
+
+struct Wrapper {
+    PyObject_HEAD
+    vectorcallfunc call;
+    PyObject* allocator;
+    bool from_async_pool;
+};
+
+constexpr size_t kMostTypes = 12;
+
+std::array<WatchedType, kMostTypes> watched;
+std::unordered_map<PyObject*, Block> live;
+// Bytes taken from MemoryPools less those given back, to be checked against the pools' own count.
+int64_t pool_balance = 0;
+// Called whenever the pools' reserved bytes may have changed.
+PyObject* on_level_change = nullptr;
+bool level_check_pending = false;
+PyTypeObject* wrapper_type = nullptr;
+PyObject *mem_name, *ptr_name, *size_name, *device_name, *identity_name;
+
+// Calls the field's getter directly, as the object may be dying: getattr could take a reference to it.
+PyObject* field(PyObject* object, PyObject* name) {
+    PyObject* descriptor = _PyType_Lookup(Py_TYPE(object), name);
+    if (descriptor == nullptr || !Py_IS_TYPE(descriptor, &PyGetSetDescr_Type)) return nullptr;
+    const PyGetSetDef& definition = *reinterpret_cast<PyGetSetDescrObject*>(descriptor)->d_getset;
+    return definition.get(object, definition.closure);
+}
+
+int64_t number(PyObject* object, PyObject* name) {
+    PyObject* value = field(object, name);
+    const int64_t result = value != nullptr && PyLong_Check(value) ? PyLong_AsLongLong(value) : 0;
+    Py_XDECREF(value);
+    return result;
+}
+
+bool pool_is_managed(PyObject* memory) {
+    PyObject* identity = field(memory, identity_name);
+    const bool managed = identity != nullptr && PyUnicode_Check(identity) &&
+                         (PyUnicode_CompareWithASCIIString(identity, "ManagedMemory") == 0 ||
+                          PyUnicode_CompareWithASCIIString(identity, "SystemMemory") == 0);
+    Py_XDECREF(identity);
+    return managed;
+}
+
+Block describe(PyObject* memory, Role role) {
+    Block block;
+    block.address = static_cast<uint64_t>(number(memory, ptr_name));
+    block.bytes = static_cast<uint64_t>(number(memory, size_name));
+    const bool managed = role == kOwnsManaged || (role == kFromPool && pool_is_managed(memory));
+    block.space = managed ? GP_MANAGED : GP_FIRST_DEVICE + static_cast<int>(std::max<int64_t>(0, number(memory, device_name)));
+    block.allocator = role == kFromPool || role == kFromAsyncPool ? GP_BY_POOL : GP_BY_CUPY;
+    return block;
+}
+
+const WatchedType* watched_base(PyObject* memory) {
+    for (PyTypeObject* type = Py_TYPE(memory); type != nullptr; type = type->tp_base) {
+        for (const WatchedType& each : watched) {
+            if (each.type == type) return &each;
+        }
+    }
+    return nullptr;
+}
+
+// An interrupt is left set, for the caller to pass on; any other failure is ours alone.
+int check_levels(void*) {
+    level_check_pending = false;
+    if (on_level_change == nullptr) return 0;
+    PyObject* callback = Py_NewRef(on_level_change);
+    PyObject* result = PyObject_CallNoArgs(callback);
+    Py_DECREF(callback);
+    Py_XDECREF(result);
+    if (result == nullptr && PyErr_ExceptionMatches(PyExc_Exception) == 0) return -1;
+    PyErr_Clear();
+    return 0;
+}
+
+void log_free(PyObject* memory, Role role) {
+    Block block;
+    if (const auto found = live.find(memory); found != live.end()) {
+        block = found->second;
+        live.erase(found);
+        log_allocation(GP_FREE, block.allocator, block.space, block.address, 0);
+    } else if (role == kFromPool || role == kFromAsyncPool) {
+        block = describe(memory, role);
+        if (block.address != 0) log_allocation(GP_FREE, block.allocator, block.space, block.address, block.bytes);
+    } else if (!level_check_pending) {
+        // Perhaps a pool's own block. The pool lowers its count only after this returns.
+        level_check_pending = Py_AddPendingCall(check_levels, nullptr) == 0;
+    }
+    if (role == kFromPool) pool_balance -= static_cast<int64_t>(block.bytes);
+}
+
+template <size_t kSlot>
+void logging_dealloc(PyObject* memory) {
+    if (gp_recording() != 0 && on_level_change != nullptr) log_free(memory, watched[kSlot].role);
+    watched[kSlot].original(memory);
+}
+
+template <size_t... kSlots>
+constexpr std::array<destructor, kMostTypes> make_deallocs(std::index_sequence<kSlots...>) {
+    return {logging_dealloc<kSlots>...};
+}
+
+constexpr auto kDeallocs = make_deallocs(std::make_index_sequence<kMostTypes>());
+
+// Returns whether a pool may have grown.
+bool log_new(PyObject* pointer, uint64_t requested, bool from_async_pool) {
+    PyObject* memory = field(pointer, mem_name);
+    if (memory == nullptr) return false;
+    Py_DECREF(memory);  // the pointer keeps it alive
+    const WatchedType* type = watched_base(memory);
+    if (type == nullptr || live.count(memory) != 0) return false;
+    const Role role = from_async_pool ? kFromAsyncPool : type->role == kFromAsyncPool ? kOwns : type->role;
+    const Block block = describe(memory, role);
+    if (block.address == 0) return false;
+    without_throwing([&] { live.emplace(memory, block); });
+    // An allocator that carves up one block of its own holds all of that block.
+    const bool exact = block.allocator == GP_BY_POOL || block.bytes < requested + 512;
+    log_allocation(GP_ALLOC, block.allocator, block.space, block.address, exact ? requested : block.bytes);
+    if (role == kFromPool) pool_balance += static_cast<int64_t>(block.bytes);
+    return block.allocator == GP_BY_POOL;
+}
+
+PyObject* allocate(PyObject* self, PyObject* const* args, size_t count, PyObject* keywords) {
+    const Wrapper& wrapper = *reinterpret_cast<Wrapper*>(self);
+    if (gp_recording() == 0 || on_level_change == nullptr || PyVectorcall_NARGS(count) != 1) {
+        return PyObject_Vectorcall(wrapper.allocator, args, count, keywords);
+    }
+    const Py_ssize_t requested = PyNumber_AsSsize_t(args[0], nullptr);
+    if (requested == -1) PyErr_Clear();
+    const bool outermost = gp_enter_allocator() == 0;
+    PyObject* pointer = PyObject_Vectorcall(wrapper.allocator, args, count, keywords);
+    gp_leave_allocator();
+    if (!outermost || requested <= 0) return pointer;
+    if (pointer == nullptr) {
+        log_allocation(GP_ALLOC_FAILED, GP_BY_CUPY, GP_FIRST_DEVICE, 0, static_cast<uint64_t>(requested));
+    } else if (log_new(pointer, static_cast<uint64_t>(requested), wrapper.from_async_pool) && check_levels(nullptr) != 0) {
+        Py_CLEAR(pointer);
+    }
+    return pointer;
+}
+
+PyObject* unwrapped(PyObject* allocator) {
+    return Py_IS_TYPE(allocator, wrapper_type) ? reinterpret_cast<Wrapper*>(allocator)->allocator : allocator;
+}
+
+// The wrapper answers for the allocator, so code that inspects get_allocator() sees its own.
+PyObject* wrapper_getattr(PyObject* self, PyObject* name) { return PyObject_GetAttr(unwrapped(self), name); }
+PyObject* wrapper_compare(PyObject* self, PyObject* other, int op) { return PyObject_RichCompare(unwrapped(self), unwrapped(other), op); }
+Py_hash_t wrapper_hash(PyObject* self) { return PyObject_Hash(unwrapped(self)); }
+PyObject* wrapper_repr(PyObject* self) { return PyObject_Repr(unwrapped(self)); }
+
+void wrapper_dealloc(PyObject* self) {
+    Py_DECREF(unwrapped(self));
+    PyObject_Free(self);
+    Py_DECREF(wrapper_type);
+}
+
+PyObject* wrap_allocator(PyObject*, PyObject* args) {
+    PyObject* allocator = nullptr;
+    int from_async_pool = 0;
+    if (PyArg_ParseTuple(args, "Op", &allocator, &from_async_pool) == 0) return nullptr;
+    Wrapper* wrapper = PyObject_New(Wrapper, wrapper_type);
+    if (wrapper == nullptr) return nullptr;
+    wrapper->call = allocate;
+    wrapper->allocator = Py_NewRef(unwrapped(allocator));
+    wrapper->from_async_pool = from_async_pool != 0;
+    return reinterpret_cast<PyObject*>(wrapper);
+}
+
+PyObject* unwrap_allocator(PyObject*, PyObject* allocator) { return Py_NewRef(unwrapped(allocator)); }
+
+PyObject* watch_memory_class(PyObject*, PyObject* args) {
+    PyTypeObject* type = nullptr;
+    int role = 0;
+    if (PyArg_ParseTuple(args, "O!i", &PyType_Type, &type, &role) == 0) return nullptr;
+    for (size_t slot = 0; slot < kMostTypes; ++slot) {
+        WatchedType& entry = watched[slot];
+        if (entry.type == nullptr) entry = {reinterpret_cast<PyTypeObject*>(Py_NewRef(type)), type->tp_dealloc};
+        if (entry.type != type) continue;
+        entry.role = static_cast<Role>(role);
+        type->tp_dealloc = kDeallocs[slot];
+        Py_RETURN_NONE;
+    }
+    return PyErr_Format(PyExc_RuntimeError, "cannot watch more than %zu memory classes", kMostTypes);
+}
+
+PyObject* hook_cupy(PyObject*, PyObject* callback) {
+    live.clear();
+    pool_balance = 0;
+    Py_XSETREF(on_level_change, Py_NewRef(callback));
+    Py_RETURN_NONE;
+}
+
+PyObject* unhook_cupy(PyObject*, PyObject*) {
+    for (const WatchedType& entry : watched) {
+        if (entry.type != nullptr) entry.type->tp_dealloc = entry.original;
+    }
+    live = {};
+    Py_CLEAR(on_level_change);
+    return PyLong_FromLongLong(pool_balance);
+}
+
+PyObject* call_as_allocator(PyObject*, PyObject* const* args, Py_ssize_t count) {
+    if (count == 0) return PyErr_Format(PyExc_TypeError, "expected a function to call");
+    gp_enter_allocator();
+    PyObject* result = PyObject_Vectorcall(args[0], args + 1, static_cast<size_t>(count - 1), nullptr);
+    gp_leave_allocator();
+    return result;
+}
+
+PyMethodDef functions[] = {
+    {"wrap_allocator", wrap_allocator, METH_VARARGS, nullptr},
+    {"unwrap_allocator", unwrap_allocator, METH_O, nullptr},
+    {"watch_memory_class", watch_memory_class, METH_VARARGS, nullptr},
+    {"hook_cupy", hook_cupy, METH_O, nullptr},
+    {"unhook_cupy", unhook_cupy, METH_NOARGS, nullptr},
+    {"call_as_allocator", as_method(call_as_allocator), METH_FASTCALL, nullptr},
+    {},
+};
+
+PyMemberDef wrapper_members[] = {{"__vectorcalloffset__", T_PYSSIZET, offsetof(Wrapper, call), READONLY, nullptr}, {}};
+
+}  // namespace
+
+bool add_cupy_memory(PyObject* module) {
+    PyType_Slot slots[] = {{Py_tp_dealloc, as_slot(wrapper_dealloc)},   {Py_tp_call, as_slot(PyVectorcall_Call)},
+                           {Py_tp_getattro, as_slot(wrapper_getattr)},  {Py_tp_richcompare, as_slot(wrapper_compare)},
+                           {Py_tp_hash, as_slot(wrapper_hash)},         {Py_tp_repr, as_slot(wrapper_repr)},
+                           {Py_tp_members, wrapper_members},            {}};
+    PyType_Spec spec{"gpuprof_nb.TrackedAllocator", sizeof(Wrapper), 0,
+                     Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_HAVE_VECTORCALL, slots};
+    wrapper_type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
+    mem_name = PyUnicode_InternFromString("mem");
+    ptr_name = PyUnicode_InternFromString("ptr");
+    size_name = PyUnicode_InternFromString("size");
+    device_name = PyUnicode_InternFromString("device_id");
+    identity_name = PyUnicode_InternFromString("identity");
+    return PyErr_Occurred() == nullptr && PyModule_AddFunctions(module, functions) == 0;
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,26 @@
+// Where CPython keeps the few frame fields that a stack walk needs.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct {
+    int known;  // 0 on a Python whose frames we have not been checked against
+    size_t code;
+    size_t previous;
+    size_t instruction;
+    size_t owner;
+    size_t size;           // covers the four fields above
+    int first_shim_owner;  // frames with this owner or a later one are not Python calls
+    uintptr_t code_tag_bits;
+} GpFrameLayout;
+
+extern const GpFrameLayout gp_frame_layout;
+
+#ifdef __cplusplus
+}
+#endif

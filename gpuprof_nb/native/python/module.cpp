@@ -1,0 +1,145 @@
+// gpuprof_nb.native._core: starts and stops the collector, and tells it who is calling.
+#include "bindings.hpp"
+
+#include <atomic>
+#include <cstring>
+
+#include "frame_layout.h"
+#include "sampler.hpp"
+#include "stacks.hpp"
+
+namespace gpuprof {
+namespace {
+
+// Less than it takes the recording thread to wake, run another line and hand work over again.
+constexpr int64_t kBorrowedStackLifeNs = 30'000;
+
+std::atomic<uintptr_t> recording_thread{0};
+thread_local uint32_t borrowed_stack = 0;
+thread_local int64_t borrowed_at_ns = 0;
+
+PyObject* start(PyObject*, PyObject* max_bytes) {
+    const size_t limit = PyLong_AsSize_t(max_bytes);
+    if (PyErr_Occurred() != nullptr) return nullptr;
+    if (gp_start(limit) == 0) Py_RETURN_FALSE;
+    recording_thread = reinterpret_cast<uintptr_t>(PyThreadState_Get());
+    spans::start();
+    gp_set_origin_reader(read_origin);
+    Py_RETURN_TRUE;
+}
+
+struct Output {
+    PyObject* bytes = PyByteArray_FromStringAndSize(nullptr, 0);
+
+    static void add(void* self, const void* data, size_t size) {
+        PyObject*& bytes = static_cast<Output*>(self)->bytes;
+        if (bytes == nullptr) return;
+        const Py_ssize_t used = PyByteArray_GET_SIZE(bytes);
+        if (PyByteArray_Resize(bytes, used + static_cast<Py_ssize_t>(size)) == 0) {
+            std::memcpy(PyByteArray_AS_STRING(bytes) + used, data, size);
+        } else {
+            Py_CLEAR(bytes);
+        }
+    }
+};
+
+PyObject* stop(PyObject*, PyObject*) {
+    gp_stop();
+    gp_set_origin_reader(nullptr);
+    stacks::stop();
+    Output output;
+    gp_take_chunks(Output::add, &output);
+    return Py_BuildValue("NK", output.bytes, static_cast<unsigned long long>(gp_records_over_cap()));
+}
+
+PyObject* start_stacks(PyObject*, PyObject* depth) {
+    const long levels = PyLong_AsLong(depth);
+    if (PyErr_Occurred() != nullptr) return nullptr;
+    if (gp_frame_layout.known != 0) stacks::start(static_cast<int>(levels));
+    Py_RETURN_NONE;
+}
+
+PyObject* start_sampler(PyObject*, PyObject*) { return PyBool_FromLong(sampler::start() ? 1 : 0); }
+
+PyObject* stop_sampler(PyObject*, PyObject*) {
+    sampler::stop();
+    Py_RETURN_NONE;
+}
+
+PyObject* pause_sampler(PyObject*, PyObject*) {
+    sampler::pause();
+    Py_RETURN_NONE;
+}
+
+PyObject* now_ns(PyObject*, PyObject*) { return PyLong_FromLongLong(gp_now_ns()); }
+
+PyObject* recording(PyObject*, PyObject*) { return PyLong_FromUnsignedLong(gp_recording()); }
+
+PyObject* log_memory(PyObject*, PyObject* args) {
+    int kind = 0;
+    int variant = 0;
+    int space = 0;
+    unsigned long long address = 0;
+    unsigned long long bytes = 0;
+    if (PyArg_ParseTuple(args, "iiiKK", &kind, &variant, &space, &address, &bytes) == 0) return nullptr;
+    if (gp_recording() != 0) log_allocation(static_cast<GpRecordKind>(kind), variant, space, address, bytes);
+    Py_RETURN_NONE;
+}
+
+PyObject* log_label(PyObject*, PyObject* args) {
+    const char* label = nullptr;
+    Py_ssize_t length = 0;
+    int flags = 0;
+    int space = 0;
+    unsigned long long address = 0;
+    unsigned long long bytes = 0;
+    if (PyArg_ParseTuple(args, "s#iiKK", &label, &length, &flags, &space, &address, &bytes) == 0) return nullptr;
+    if (gp_recording() == 0) Py_RETURN_NONE;
+    const GpRecord record{GP_LABEL, static_cast<uint8_t>(flags), static_cast<uint16_t>(space),
+                          gp_intern(label, static_cast<size_t>(length)), 0, 0, gp_now_ns(), 0, address, bytes};
+    gp_append(&record);
+    Py_RETURN_NONE;
+}
+
+PyMethodDef functions[] = {
+    {"start", start, METH_O, nullptr},
+    {"stop", stop, METH_NOARGS, nullptr},
+    {"start_stacks", start_stacks, METH_O, nullptr},
+    {"start_sampler", start_sampler, METH_NOARGS, nullptr},
+    {"pause_sampler", pause_sampler, METH_NOARGS, nullptr},
+    {"stop_sampler", stop_sampler, METH_NOARGS, nullptr},
+    {"now_ns", now_ns, METH_NOARGS, nullptr},
+    {"recording", recording, METH_NOARGS, nullptr},
+    {"log_memory", log_memory, METH_VARARGS, nullptr},
+    {"log_label", log_label, METH_VARARGS, nullptr},
+    {},
+};
+
+PyModuleDef definition = {PyModuleDef_HEAD_INIT, "gpuprof_nb.native._core", nullptr, -1, functions, nullptr, nullptr, nullptr, nullptr};
+
+}  // namespace
+
+GpOrigin read_origin() {
+    PyThreadState* thread = PyGILState_GetThisThreadState();
+    if (stacks::has_frames(thread)) return {stacks::own(thread), spans::own(thread), 0};
+    // PyTorch's backward() launches from a thread with no Python frames, while its caller waits.
+    if (gp_now_ns() - borrowed_at_ns > kBorrowedStackLifeNs) {
+        borrowed_stack = stacks::foreign(recording_thread).value_or(0);
+        borrowed_at_ns = gp_now_ns();
+    }
+    return {borrowed_stack, spans::of_recording_thread(), 1};
+}
+
+}  // namespace gpuprof
+
+PyMODINIT_FUNC PyInit__core() {  // NOLINT(bugprone-reserved-identifier)
+    using namespace gpuprof;
+    PyObject* module = PyModule_Create(&definition);
+    if (module == nullptr) return nullptr;
+    if (add_spans(module) && add_gpu(module) && add_cupy_memory(module) && add_numpy_memory(module) &&
+        PyModule_AddIntConstant(module, "KNOWS_FRAMES", gp_frame_layout.known) == 0) {
+        return module;
+    }
+    Py_DECREF(module);
+    return nullptr;
+}

@@ -1,0 +1,89 @@
+// Logs NumPy's array data. It swaps the functions inside the default handler (NEP 49) rather than
+// setting a new one: a handler is per context, so other threads and older arrays would miss it.
+#include "bindings.hpp"
+
+namespace gpuprof {
+namespace {
+
+// PyDataMem_Handler, version 1.
+struct Allocator {
+    void* context;
+    void* (*malloc)(void*, size_t);
+    void* (*calloc)(void*, size_t, size_t);
+    void* (*realloc)(void*, void*, size_t);
+    void (*free)(void*, void*, size_t);
+};
+
+struct Handler {
+    char name[127];
+    uint8_t version;
+    Allocator allocator;
+};
+
+// Positions in NumPy's C API table, fixed since 1.22.
+constexpr int kGetHandler = 305;
+constexpr int kDefaultHandler = 306;
+
+Handler* hooked = nullptr;
+Allocator original{};
+
+void* logged(GpRecordKind kind, void* data, size_t bytes) {
+    if (gp_recording() == 0) return data;
+    if (data != nullptr) {
+        log_allocation(kind, GP_BY_NUMPY, GP_HOST, reinterpret_cast<uintptr_t>(data), bytes);
+    } else if (kind == GP_ALLOC) {
+        log_allocation(GP_ALLOC_FAILED, GP_BY_NUMPY, GP_HOST, 0, bytes);
+    }
+    return data;
+}
+
+void* logging_malloc(void* context, size_t bytes) { return logged(GP_ALLOC, original.malloc(context, bytes), bytes); }
+
+void* logging_calloc(void* context, size_t count, size_t size) {
+    return logged(GP_ALLOC, original.calloc(context, count, size), count * size);
+}
+
+void* logging_realloc(void* context, void* data, size_t bytes) {
+    void* moved = original.realloc(context, data, bytes);
+    if (moved != nullptr) logged(GP_FREE, data, 0);
+    return logged(GP_ALLOC, moved, bytes);
+}
+
+void logging_free(void* context, void* data, size_t bytes) { original.free(context, logged(GP_FREE, data, 0), bytes); }
+
+// Takes NumPy's _ARRAY_API capsule. Returns whether new arrays use the default handler here.
+PyObject* hook_numpy(PyObject*, PyObject* capsule) {
+    auto** api = static_cast<void**>(PyCapsule_GetPointer(capsule, nullptr));
+    if (api == nullptr) return nullptr;
+    PyObject* standard = *static_cast<PyObject**>(api[kDefaultHandler]);
+    auto* handler = static_cast<Handler*>(PyCapsule_GetPointer(standard, "mem_handler"));
+    if (handler == nullptr) return nullptr;
+    if (handler->version != 1) Py_RETURN_FALSE;
+    if (handler->allocator.malloc != logging_malloc) {
+        original = handler->allocator;
+        handler->allocator = {original.context, logging_malloc, logging_calloc, logging_realloc, logging_free};
+    }
+    hooked = handler;
+    PyObject* current = reinterpret_cast<PyObject* (*)()>(api[kGetHandler])();
+    if (current == nullptr) return nullptr;
+    Py_DECREF(current);
+    return PyBool_FromLong(current == standard ? 1 : 0);
+}
+
+PyObject* unhook_numpy(PyObject*, PyObject*) {
+    if (hooked != nullptr) hooked->allocator = original;
+    hooked = nullptr;
+    Py_RETURN_NONE;
+}
+
+PyMethodDef functions[] = {
+    {"hook_numpy", hook_numpy, METH_O, nullptr},
+    {"unhook_numpy", unhook_numpy, METH_NOARGS, nullptr},
+    {},
+};
+
+}  // namespace
+
+bool add_numpy_memory(PyObject* module) { return PyModule_AddFunctions(module, functions) == 0; }
+
+}  // namespace gpuprof

@@ -1,0 +1,152 @@
+#include "sampler.hpp"
+
+#include "stacks.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <csignal>
+#include <mutex>
+#include <random>
+#include <thread>
+#include <unordered_map>
+
+#include "collector.h"
+#include "memory_readers.hpp"
+#include "support.hpp"
+
+namespace gpuprof::sampler {
+namespace {
+
+// A short cell needs dense samples; a long one has enough at the slowest rate.
+constexpr int64_t kShortestPeriodNs = 100'000;
+constexpr int64_t kLongestPeriodNs = 1'000'000;
+constexpr int64_t kElapsedPerPeriod = 500;
+// A kernel has many threads that only wait. They are read at every few ticks.
+constexpr uint64_t kIdleAfterSamples = 16;
+constexpr uint64_t kIdleStride = 8;
+constexpr int kMostThreads = 4096;
+
+struct Control {
+    std::mutex mutex;
+    std::condition_variable wake;
+    bool stopping = false;
+    std::atomic<bool> paused{false};
+    std::thread thread;
+};
+
+// Consecutive samples of one stack become one record.
+struct Run {
+    uint32_t stack = 0;
+    int64_t start_ns = 0;
+    int64_t end_ns = 0;
+    uint64_t samples = 0;
+    uint64_t seen_at_tick = 0;
+};
+
+class Sampler {
+public:
+    explicit Sampler(PyThreadState* recording)
+        : interpreter_(recording->interp), recording_thread_(static_cast<uint32_t>(recording->native_thread_id)) {}
+
+    void run(Control& control) {
+        std::unique_lock lock(control.mutex);
+        while (!control.wake.wait_for(lock, next_period(), [&] { return control.stopping; })) {
+            if (!control.paused) without_throwing([&] { tick(); });
+        }
+        for (auto& [thread, run] : runs_) {
+            if (run.seen_at_tick == ticks_) run.end_ns = gp_now_ns();
+            flush(thread, run);
+        }
+    }
+
+private:
+    // Random, so that a loop cannot fall into step with it.
+    std::chrono::nanoseconds next_period() {
+        const int64_t mean = std::clamp((last_tick_ns_ - start_ns_) / kElapsedPerPeriod, kShortestPeriodNs, kLongestPeriodNs);
+        return std::chrono::nanoseconds(std::uniform_int_distribution<int64_t>(mean / 2, mean * 3 / 2)(random_));
+    }
+
+    void tick() {
+        ++ticks_;
+        const int64_t now_ns = gp_now_ns();
+        ForeignMemory memory;
+        auto state = reinterpret_cast<uintptr_t>(PyInterpreterState_ThreadHead(interpreter_));
+        for (int count = 0; state != 0 && count < kMostThreads; ++count) {
+            PyThreadState copy;
+            if (!read_value(memory, state, copy) || copy.interp != interpreter_) break;
+            sample(state, static_cast<uint32_t>(copy.native_thread_id), now_ns);
+            state = reinterpret_cast<uintptr_t>(copy.next);
+        }
+        last_tick_ns_ = now_ns;
+    }
+
+    void sample(uintptr_t state, uint32_t thread, int64_t now_ns) {
+        if (thread == 0) return;
+        Run& run = runs_.try_emplace(thread, Run{0, last_tick_ns_, last_tick_ns_}).first->second;
+        run.seen_at_tick = ticks_;
+        const bool idle = thread != recording_thread_ && run.samples > kIdleAfterSamples;
+        if ((idle && ticks_ % kIdleStride != 0) || gp_thread_in_driver(thread) != 0) return;
+        const std::optional<uint32_t> stack = stacks::foreign(state);
+        if (!stack) return;
+        if (*stack != run.stack) {
+            flush(thread, run);
+            run = {*stack, run.end_ns, now_ns, 0, ticks_};
+        }
+        run.end_ns = now_ns;
+        ++run.samples;
+    }
+
+    static void flush(uint32_t thread, const Run& run) {
+        if (run.stack == 0) return;
+        GpRecord record{};
+        record.kind = GP_SAMPLE;
+        record.stack = run.stack;
+        record.start_ns = run.start_ns;
+        record.end_ns = run.end_ns;
+        record.a = thread;
+        gp_append(&record);
+    }
+
+    PyInterpreterState* interpreter_;
+    uint32_t recording_thread_;
+    int64_t start_ns_ = gp_now_ns();
+    int64_t last_tick_ns_ = start_ns_;
+    uint64_t ticks_ = 0;
+    std::unordered_map<uint32_t, Run> runs_;
+    std::minstd_rand random_{static_cast<uint32_t>(start_ns_)};
+};
+
+}  // namespace
+
+bool start() {
+    if (!ForeignMemory::works()) return false;
+    Control& control = process_wide<Control>();
+    control.stopping = false;
+    control.paused = false;
+    // The new thread inherits this mask. An interrupt delivered to it would not wake the user's thread.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    without_throwing([&] {
+        control.thread = std::thread([&control, sampler = Sampler(PyThreadState_Get())]() mutable { sampler.run(control); });
+    });
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    return control.thread.joinable();
+}
+
+void pause() { process_wide<Control>().paused = true; }
+
+void stop() {
+    Control& control = process_wide<Control>();
+    if (!control.thread.joinable()) return;
+    {
+        const std::lock_guard guard(control.mutex);
+        control.stopping = true;
+    }
+    control.wake.notify_one();
+    control.thread.join();
+}
+
+}  // namespace gpuprof::sampler

@@ -1,0 +1,230 @@
+// A walk only hashes instruction addresses; names and lines are looked up once for each new stack.
+#include "stacks.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "code_copy.hpp"
+#include "frame_layout.h"
+#include "support.hpp"
+
+namespace gpuprof::stacks {
+namespace {
+
+// Deeper stacks keep their innermost frames. It also ends a cycle in a torn read.
+constexpr int kDeepest = 2048;
+
+struct Frame {
+    uintptr_t code;
+    uintptr_t instruction;
+};
+
+// What is known by address, and so must be forgotten when a code object dies.
+struct AddressCache {
+    std::unordered_map<uintptr_t, CodeCopy> codes;
+    std::unordered_map<uint64_t, uint32_t> stacks;
+};
+
+struct State {
+    std::mutex mutex;
+    // Apart, so that a torn read can never spoil the exact stacks.
+    AddressCache own;
+    AddressCache foreign;
+    // caller, file, name, line, instruction
+    std::map<std::tuple<uint32_t, uint32_t, uint32_t, int, ptrdiff_t>, uint32_t> nodes;
+};
+
+struct RecentStack {
+    uint64_t hash;
+    uint32_t id;
+};
+
+std::atomic<bool> enabled{false};
+// Seeds every hash, so raising it outdates each thread's recent stacks.
+std::atomic<uint64_t> epoch{1};
+std::atomic<uintptr_t> base_frame{0};
+std::atomic<uintptr_t> base_code{0};
+destructor original_code_dealloc = nullptr;
+thread_local std::array<RecentStack, 128> recent_stacks{};
+
+template <class Memory>
+bool top_frame(Memory& memory, uintptr_t thread_state, uintptr_t& frame) {
+#if PY_VERSION_HEX >= 0x030D0000
+    return read_value(memory, thread_state + offsetof(PyThreadState, current_frame), frame);
+#else
+    uintptr_t c_frame = 0;
+    return read_value(memory, thread_state + offsetof(PyThreadState, cframe), c_frame) && c_frame != 0 &&
+           read_value(memory, c_frame + offsetof(_PyCFrame, current_frame), frame);
+#endif
+}
+
+// Visits frames from the innermost out. False if memory could not be read.
+template <class Memory, class Visit>
+bool walk(Memory& memory, uintptr_t thread_state, Visit&& visit) {
+    const GpFrameLayout& layout = gp_frame_layout;
+    const uintptr_t last_frame = base_frame.load(std::memory_order_relaxed);
+    uintptr_t address = 0;
+    if (!top_frame(memory, thread_state, address)) return false;
+    for (int depth = 0; address != 0 && depth < kDeepest; ++depth) {
+        Frame frame{};
+        uintptr_t previous = 0;
+        char owner = 0;
+        if (!read_value(memory, address + layout.code, frame.code) ||
+            !read_value(memory, address + layout.instruction, frame.instruction) ||
+            !read_value(memory, address + layout.previous, previous) || !read_value(memory, address + layout.owner, owner)) {
+            return false;
+        }
+        frame.code &= ~layout.code_tag_bits;
+        if (owner < layout.first_shim_owner) visit(address, frame);
+        if (address == last_frame && frame.code == base_code.load(std::memory_order_relaxed)) break;
+        address = previous;
+    }
+    return true;
+}
+
+uint64_t mix(uint64_t hash, const Frame& frame) {
+    hash = (hash ^ frame.instruction) * 0x9E3779B97F4A7C15ULL;
+    return hash ^ (hash >> 32U);
+}
+
+uint64_t seed() { return epoch.load(std::memory_order_acquire) * 0xD6E8FEB86659FD93ULL; }
+
+uint32_t node(State& state, uint32_t caller, const CodeCopy& code, ptrdiff_t instruction) {
+    const int line = std::max(0, code.line_of(instruction));
+    uint32_t& id = state.nodes[{caller, code.file, code.name, line, instruction}];
+    if (id == 0) {
+        id = static_cast<uint32_t>(state.nodes.size());
+        GpRecord record{};
+        record.kind = GP_FRAME;
+        record.stack = id;
+        record.span = caller;
+        record.name = code.name;
+        record.a = code.file;
+        record.b = static_cast<uint64_t>(code.first_line) << 32U | static_cast<uint32_t>(line);
+        gp_append(&record);
+    }
+    return id;
+}
+
+// Needs the mutex, which also holds back the death of any code object meanwhile.
+template <class Memory>
+std::optional<uint32_t> intern(State& state, AddressCache& cache, Memory& memory, const std::vector<Frame>& frames) {
+    uint32_t id = 0;
+    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+        auto known = cache.codes.find(frame->code);
+        if (known == cache.codes.end()) {
+            auto copy = copy_code(memory, frame->code);
+            if (!copy) return {};
+            known = cache.codes.emplace(frame->code, std::move(*copy)).first;
+        }
+        const uintptr_t first = frame->code + offsetof(PyCodeObject, co_code_adaptive);
+        const ptrdiff_t instruction = static_cast<ptrdiff_t>(frame->instruction - first) / 2;
+        if (instruction < -1 || instruction > known->second.instructions) return {};
+        id = node(state, id, known->second, instruction);
+    }
+    return id;
+}
+
+template <class Memory>
+std::optional<uint32_t> look_up(AddressCache State::* which, Memory& memory, uintptr_t thread_state) {
+    std::optional<uint32_t> id;
+    without_throwing([&] {
+        std::vector<Frame> frames;
+        frames.reserve(32);
+        uint64_t hash = seed();
+        const bool whole = walk(memory, thread_state, [&](uintptr_t, const Frame& frame) {
+            frames.push_back(frame);
+            hash = mix(hash, frame);
+        });
+        if (!whole) return;
+        State& state = process_wide<State>();
+        const std::lock_guard guard(state.mutex);
+        if (!enabled) return;
+        AddressCache& cache = state.*which;
+        if (const auto known = cache.stacks.find(hash); known != cache.stacks.end()) {
+            id = known->second;
+            return;
+        }
+        Memory now;  // a snapshot from before the lock could show a dead code object as live
+        id = intern(state, cache, now, frames);
+        if (id) cache.stacks.emplace(hash, *id);
+    });
+    return id;
+}
+
+// Code watchers would do, but Python 3.11 has none.
+void forget_code(PyObject* code) {
+    if (enabled) {
+        State& state = process_wide<State>();
+        const std::lock_guard guard(state.mutex);
+        const auto address = reinterpret_cast<uintptr_t>(code);
+        if (state.own.codes.erase(address) + state.foreign.codes.erase(address) != 0) {
+            state.own.stacks = {};
+            state.foreign.stacks = {};
+            ++epoch;
+        }
+    }
+    original_code_dealloc(code);
+}
+
+}  // namespace
+
+void start(int depth) {
+    base_frame = 0;
+    uintptr_t found = 0;
+    OwnMemory memory;
+    walk(memory, reinterpret_cast<uintptr_t>(PyThreadState_Get()), [&](uintptr_t address, const Frame& frame) {
+        if (depth-- != 0) return;
+        found = address;
+        base_code = frame.code;
+    });
+    base_frame = found;
+    if (PyCode_Type.tp_dealloc != forget_code) {
+        original_code_dealloc = PyCode_Type.tp_dealloc;
+        PyCode_Type.tp_dealloc = forget_code;
+    }
+    ++epoch;
+    enabled = true;
+}
+
+void stop() {
+    State& state = process_wide<State>();
+    const std::lock_guard guard(state.mutex);
+    enabled = false;
+    if (PyCode_Type.tp_dealloc == forget_code) PyCode_Type.tp_dealloc = original_code_dealloc;
+    state.own = {};
+    state.foreign = {};
+    state.nodes.clear();
+}
+
+uint32_t own(PyThreadState* thread) {
+    if (!enabled.load(std::memory_order_relaxed)) return 0;
+    const auto thread_state = reinterpret_cast<uintptr_t>(thread);
+    OwnMemory memory;
+    uint64_t hash = seed();
+    walk(memory, thread_state, [&](uintptr_t, const Frame& frame) { hash = mix(hash, frame); });
+    RecentStack& recent = recent_stacks[hash % recent_stacks.size()];
+    if (recent.hash != hash) recent = {hash, look_up(&State::own, memory, thread_state).value_or(0)};
+    return recent.id;
+}
+
+bool has_frames(PyThreadState* thread) {
+    OwnMemory memory;
+    uintptr_t frame = 0;
+    return thread != nullptr && top_frame(memory, reinterpret_cast<uintptr_t>(thread), frame) && frame != 0;
+}
+
+std::optional<uint32_t> foreign(uintptr_t thread_state) {
+    if (!enabled) return 0;
+    ForeignMemory memory;
+    return look_up(&State::foreign, memory, thread_state);
+}
+
+}  // namespace gpuprof::stacks

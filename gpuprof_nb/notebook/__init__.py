@@ -1,0 +1,1 @@
+"""The magics. Only this package imports IPython."""

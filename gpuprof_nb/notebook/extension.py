@@ -1,0 +1,24 @@
+"""`%load_ext`, `%reload_ext` and `%unload_ext`. Loading imports no NumPy, Bokeh or CUDA."""
+
+from typing import Any
+
+from gpuprof_nb.notebook.magics import KprofileMagics
+from gpuprof_nb.notebook.transform import WrapMarkedCell, mark_cell
+
+
+def load(shell: Any) -> None:
+    unload(shell)
+    shell.register_magics(KprofileMagics)
+    shell.input_transformers_cleanup.append(mark_cell)
+    shell.ast_transformers.insert(0, WrapMarkedCell(shell))
+
+
+def unload(shell: Any) -> None:
+    # By module and not by identity: %autoreload may have replaced the objects since they were added.
+    for transformers in (shell.input_transformers_cleanup, shell.ast_transformers):
+        transformers[:] = [each for each in transformers if getattr(each, "__module__", "") != mark_cell.__module__]
+    for table in shell.magics_manager.magics.values():
+        for name in KprofileMagics.magics["line"]:
+            table.pop(name, None)
+    shell.magics_manager.registry.pop(KprofileMagics.__name__, None)
+    shell.configurables[:] = [each for each in shell.configurables if type(each).__name__ != KprofileMagics.__name__]

@@ -1,0 +1,66 @@
+"""`%kprofile`, and `%%kprofile` where the input transformer does not see it, as in `run_cell_magic`."""
+
+import ast
+import linecache
+import sys
+from typing import Any
+
+from IPython.core import magic
+from IPython.core.error import UsageError
+
+from gpuprof_nb.notebook import options, transform
+
+
+@magic.magics_class
+class KprofileMagics(magic.Magics):
+    shell: Any
+
+    @magic.no_var_expand
+    @magic.needs_local_scope
+    @magic.output_can_be_silenced
+    @magic.line_cell_magic
+    def kprofile(self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> object:
+        """Profile a cell (`%%kprofile`) or a statement (`%kprofile STATEMENT`).
+
+        Shows which line launched which kernel, what was copied and what was allocated.
+        """
+        if cell is None:
+            flags, statement = options.split(line)
+            if not statement:
+                raise UsageError("%kprofile needs a statement after it. For a whole cell, use %%kprofile.")
+            path, number = self._place(line)
+            body = self.shell.compile.ast_parse("\n" * (number - 1) + self.shell.transform_cell(statement), path).body
+            module = ast.Module(transform.wrap(body, " ".join(flags), number, "last_expr"), [])
+        else:
+            typed = f"%%kprofile {line}\n{cell}"
+            source = self.shell.transform_cell(typed)
+            path = self.shell.compile.cache(source, self._cell_number(), typed)
+            module = self.shell.compile.ast_parse(source, path)
+        return self._run(self.shell.transform_ast(module), path, self.shell.user_ns if local_ns is None else local_ns)
+
+    kprofile.__doc__ = f"{kprofile.__doc__}\n{options.PARSER.format_help()}"
+
+    def _place(self, line: str) -> tuple[str, int]:
+        """The cell and line that hold this magic, or else a cell of its own."""
+        frame = self._calling_cell()
+        if frame and "kprofile" in linecache.getline(frame.f_code.co_filename, frame.f_lineno):
+            return frame.f_code.co_filename, frame.f_lineno
+        return self.shell.compile.cache(f"%kprofile {line}", self._cell_number()), 1
+
+    def _cell_number(self) -> int:
+        frame = self._calling_cell()
+        return int(self.shell.compile._filename_map[frame.f_code.co_filename] if frame else self.shell.execution_count)
+
+    def _calling_cell(self) -> Any:
+        frame: Any = sys._getframe()
+        while frame and frame.f_code.co_filename not in self.shell.compile._filename_map:
+            frame = frame.f_back
+        return frame
+
+    def _run(self, module: ast.Module, path: str, namespace: dict[str, Any]) -> object:
+        __tracebackhide__ = True
+        value = module.body.pop() if isinstance(module.body[-1], ast.Expr) else None
+        exec(self.shell.compile(module, path, "exec"), self.shell.user_global_ns, namespace)
+        if not isinstance(value, ast.Expr):
+            return None
+        return eval(self.shell.compile(ast.Expression(value.value), path, "eval"), self.shell.user_global_ns, namespace)

@@ -1,0 +1,81 @@
+"""The options of `%%kprofile` and `%kprofile`."""
+
+import argparse
+import keyword
+import re
+from collections.abc import Callable
+from typing import NoReturn
+
+from IPython.core.error import UsageError
+
+from gpuprof_nb.errors import unknown
+
+# One shell word: quotes may hold spaces.
+_WORD = re.compile(r"""\s*((?:[^\s"']|"[^"]*"|'[^']*')+)""")
+_QUOTED = re.compile("\"[^\"]*\"|'[^']*'")
+_LOOKS_LIKE_OPTION = re.compile(r"--?[a-zA-Z]")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}.\n{self.format_usage().strip()}")
+
+
+def _variable(name: str) -> str:
+    if not name.isidentifier() or keyword.iskeyword(name):
+        raise argparse.ArgumentTypeError(f"{name!r} is not a variable's name")
+    return name
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number of runs, not {text!r}")
+    return int(text)
+
+
+PARSER = _Parser(prog="%%kprofile", add_help=False, allow_abbrev=False)
+_ACTIONS = [
+    PARSER.add_argument(
+        "-c", "--components", help="components and presets, with commas; +name and -name change the current set"
+    ),
+    PARSER.add_argument("-n", "--name", help="the profile's name"),
+    PARSER.add_argument("-o", "--output", metavar="VAR", type=_variable, help="bind the profile to this variable"),
+    PARSER.add_argument("-q", "--quiet", action="store_true", help="show no report"),
+    PARSER.add_argument("--save", metavar="PATH", help="write the profile to a .kprof file"),
+    PARSER.add_argument(
+        "--warmup",
+        metavar="N",
+        type=_count,
+        default=0,
+        help="first run the code N times unrecorded, side effects and all",
+    ),
+]
+_TAKES_VALUE = {flag: action.nargs != 0 for action in _ACTIONS for flag in action.option_strings}
+
+
+def split(line: str) -> tuple[list[str], str]:
+    """The options at the start of a magic's line, each with its value, and the rest as it was typed."""
+    options: list[str] = []
+    while (word := _WORD.match(line)) and (_LOOKS_LIKE_OPTION.match(word[1]) or word[1] == "--"):
+        option, line = word[1], line[word.end() :]
+        if option == "--":
+            break
+        flag = option.partition("=")[0] if option.startswith("--") else option[:2]
+        if flag not in _TAKES_VALUE:
+            raise UsageError(unknown("option", flag, _TAKES_VALUE))
+        if not _TAKES_VALUE[flag] and not flag.startswith("--") and option[2:]:
+            option, line = flag, f"-{option[2:]}{line}"  # -qo p
+        elif _TAKES_VALUE[flag] and option == flag and (value := _WORD.match(line)) and value[1] not in _TAKES_VALUE:
+            option, line = f"{flag}={value[1]}", line[value.end() :]  # so that `-c -lines` works
+        options.append(option)
+    return options, line.strip()
+
+
+def parse(line: str, expand: Callable[[str], str]) -> argparse.Namespace:
+    """Parse a line that holds only options. `expand` fills in `$variables`, each within its own word."""
+    options, rest = split(line)
+    if rest and not rest.startswith("#"):
+        raise UsageError(
+            f"Cannot read {rest!r} as an option. Put the code below the %%kprofile line, or use %kprofile."
+        )
+    return PARSER.parse_args([expand(_QUOTED.sub(lambda quoted: quoted[0][1:-1], each)) for each in options])

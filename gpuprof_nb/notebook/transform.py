@@ -1,0 +1,100 @@
+"""Rewrites a `%%kprofile` cell so that IPython itself runs it, inside a `with` block.
+
+A magic that ran the cell would break top-level `await`, tracebacks and "Run All". The text is
+never indented, as that would change multi-line strings, and every line keeps its number.
+"""
+
+import ast
+import copy
+import re
+
+from IPython.core import inputtransformer2
+from IPython.core.interactiveshell import InteractiveShell
+
+_MAGIC_LINE = re.compile(r"%%kprofile(\s.*)?", re.DOTALL)
+# A string, as nothing else may stand before `from __future__`.
+_MARKER = "gpuprof_nb: %%kprofile"
+_RUNNER = "__import__('gpuprof_nb.notebook.run', fromlist=['run'])"
+
+
+def mark_cell(lines: list[str]) -> list[str]:
+    """An input transformer: turns the magic's line into a marker, so that the rest is plain input."""
+    match = _MAGIC_LINE.fullmatch(lines[0].rstrip()) if lines else None
+    if not match:
+        return lines
+    code = inputtransformer2.leading_empty_lines(lines[1:])
+    blank = ["\n"] * (len(lines) - 1 - len(code))
+    for tidy in inputtransformer2.TransformerManager().cleanup_transforms:
+        code = tidy(code)
+    return [f"{_MARKER + (match[1] or '')!r}\n", *blank, *inputtransformer2.cell_magic(code)]
+
+
+# Hides it from the terminal's "is this input complete?", for which a cell magic ends at a blank line.
+mark_cell.has_side_effects = True  # type: ignore[attr-defined]
+
+
+def unmark(line: str) -> str:
+    """A marker as the line that the user typed."""
+    if not line[1:].startswith(_MARKER):
+        return line
+    return "%%" + str(ast.literal_eval(line)).partition("%%")[2]
+
+
+class WrapMarkedCell(ast.NodeTransformer):
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+
+    def visit_Module(self, node: ast.Module) -> ast.Module:
+        match node.body:
+            case [ast.Expr(ast.Constant(str(text))), *body] if text.startswith(_MARKER):
+                node.body = wrap(body, text.removeprefix(_MARKER), 1, self._shell.ast_node_interactivity)
+        return node
+
+
+def wrap(body: list[ast.stmt], options: str, line: int, interactivity: str) -> list[ast.stmt]:
+    """The statements that profile `body`. The last is an expression if `body` has a value to show."""
+    futures: list[ast.stmt] = []
+    while body and isinstance(body[0], ast.ImportFrom) and body[0].module == "__future__":
+        futures.append(body.pop(0))
+    if interactivity == "last_expr_or_assign" and body and (name := _assigned_name(body[-1])):
+        body.append(_at(body[-1].lineno, ast.Expr(ast.Name(name, ast.Load()))))
+
+    before: list[ast.stmt] = []
+    if "--warmup" in options and body:
+        # The empty target leaves no variable behind.
+        loop = ast.For(ast.Tuple([], ast.Store()), _call("warmups", ast.Constant(options)), copy.deepcopy(body), [])
+        before.append(_at(line, loop))
+
+    after: list[ast.stmt] = []
+    if body and isinstance(last := body[-1], ast.Expr):
+        body[-1] = _at(last.lineno, ast.Expr(_call("keep", last.value)))
+        after.append(_at(last.lineno, ast.Expr(_call("take"))))
+
+    timed = [each for statement in body for each in (_announce(statement.lineno), statement)]
+    block = ast.With([ast.withitem(_call("CellRun", ast.Constant(options)))], timed or [ast.Pass()])
+    return [*futures, *before, _at(line, block), *after]
+
+
+def _assigned_name(statement: ast.stmt) -> str | None:
+    match statement:
+        case ast.Assign([ast.Name(name)]) | ast.AugAssign(ast.Name(name)) | ast.AnnAssign(ast.Name(name)):
+            return name
+    return None
+
+
+def _announce(line: int) -> ast.stmt:
+    return _at(line, ast.Expr(_call("statement", ast.Constant(line))))
+
+
+def _call(function: str, *arguments: ast.expr) -> ast.expr:
+    callee = ast.parse(f"{_RUNNER}.{function}", mode="eval").body
+    for node in ast.walk(callee):
+        for position in node._attributes:
+            delattr(node, position)
+    return ast.Call(callee, list(arguments), [])
+
+
+def _at(line: int, statement: ast.stmt) -> ast.stmt:
+    statement.lineno = statement.end_lineno = line
+    statement.col_offset = statement.end_col_offset = 0
+    return ast.fix_missing_locations(statement)

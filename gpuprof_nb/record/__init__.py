@@ -1,0 +1,1 @@
+"""Starts and stops recordings, and gives programs their annotations."""

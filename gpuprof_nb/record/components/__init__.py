@@ -1,0 +1,1 @@
+"""The measurements that can be switched on by name, one a file."""

@@ -1,0 +1,38 @@
+from typing import Any
+
+from gpuprof_nb.record.components.base import Component, UnavailableError
+from gpuprof_nb.record.cuda import cupti, driver
+from gpuprof_nb.record.cuda.cupy_pinned import CupyPinned
+from gpuprof_nb.record.cuda.cupy_pools import CupyPools
+from gpuprof_nb.record.patches import Patches
+
+
+class DeviceMemory(Component):
+    name = "device_memory"
+    description = "CuPy's device and pinned memory, and what other libraries take from the driver."
+
+    def unavailable(self) -> str | None:
+        return None if self.session.cupti_library or driver.gpu_present() else driver.NO_GPU
+
+    def start(self) -> None:
+        self._patches = Patches()
+        try:
+            cupti.claim(self.session)
+            self._patches.callback(cupti.release, self.session)
+        except UnavailableError as error:
+            told = any(str(error) in warning for warning in self.session.warnings)
+            self.session.warn(f"device_memory sees only CuPy's memory{' without CUPTI.' if told else f': {error}'}")
+        self._patches.when_imported("cupy", self._follow_cupy)
+
+    def _follow_cupy(self, cupy: Any) -> None:
+        # This may run inside the user's `import cupy`, which must succeed whatever happens here.
+        for follower in (CupyPools, CupyPinned):
+            try:
+                follower(cupy, self.session, self._patches)
+            except Exception as error:
+                self.session.warn(
+                    f"device_memory could not follow this CuPy ({error!r}), so its arrays may be missing."
+                )
+
+    def stop(self) -> None:
+        self._patches.close()

@@ -1,0 +1,48 @@
+from gpuprof_nb.record.components.base import Component
+from gpuprof_nb.record.cuda import cupti, driver
+from gpuprof_nb.record.native import core
+
+# As GpDrainState in native/collector/collector.h.
+_DRAINED, _PENDING, _CAPTURING, _FAILED = range(4)
+_UNFINISHED = {
+    _PENDING: "The wait for the GPU was interrupted, so work that had not finished is missing.",
+    _CAPTURING: "A CUDA graph was being captured as the recording ended, so unfinished work was not waited for.",
+    _FAILED: "The GPU reported an error, so its last operations may be missing.",
+}
+
+
+class GpuTrace(Component):
+    name = "gpu_trace"
+    description = "Every kernel, copy, memset and synchronisation, from any library, through CUPTI."
+
+    _claimed = False
+    _state = _DRAINED
+
+    def unavailable(self) -> str | None:
+        return cupti.unavailable(self.session.cupti_library)
+
+    def is_missed(self) -> bool:
+        return driver.gpu_present()
+
+    def start(self) -> None:
+        cupti.claim(self.session)
+        self._claimed = True
+
+    def stand_down(self) -> None:
+        self.session.wanted = (*(name for name in self.session.wanted if name != self.name), "cuda_event")
+
+    def drain(self) -> None:
+        self._state = _PENDING
+        self.session.drained_work = core.drain_begin()
+        self.wait(self._finished)
+
+    def _finished(self, timeout_ns: int) -> bool:
+        self._state = core.drain_wait(timeout_ns)
+        return self._state != _PENDING
+
+    def stop(self) -> None:
+        if self._state != _DRAINED:
+            self.session.warn(_UNFINISHED[self._state])
+            self.session.gpu_idle = self._state == _FAILED
+        if self._claimed:
+            cupti.release(self.session)

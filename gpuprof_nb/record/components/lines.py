@@ -1,0 +1,29 @@
+import platform
+import sys
+
+from gpuprof_nb.record.components.base import Component, UnavailableError
+from gpuprof_nb.record.native import core
+
+
+class Lines(Component):
+    name = "lines"
+    description = "The Python line and call stack behind each event, and sampled host time by line."
+
+    def unavailable(self) -> str | None:
+        if core.KNOWS_FRAMES:
+            return None
+        return f"the frames of this Python ({platform.python_version()}) are unknown to it. Use 3.11 to 3.14, with the GIL."
+
+    def is_missed(self) -> bool:
+        return True
+
+    def start(self) -> None:
+        depth, frame = 0, sys._getframe()
+        while frame is not self.session.caller and frame.f_back is not None:
+            depth, frame = depth + 1, frame.f_back
+        core.start_stacks(depth)
+        if not core.start_sampler():
+            raise UnavailableError("this process may not start a thread or read its own memory, which sampling needs.")
+
+    def stop(self) -> None:
+        core.stop_sampler()

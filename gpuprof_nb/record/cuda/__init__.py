@@ -1,0 +1,1 @@
+"""What the components need from CUDA, CUPTI and CuPy."""

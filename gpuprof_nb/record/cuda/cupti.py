@@ -1,0 +1,99 @@
+"""Finds CUPTI and shares one claim on it between the components of a recording."""
+
+import os
+import re
+
+from gpuprof_nb.record.components.base import UnavailableError
+from gpuprof_nb.record.cuda import driver, rivals
+from gpuprof_nb.record.native import core
+from gpuprof_nb.record.session import Session
+
+BUFFER_BYTES = 1 << 20
+_TRACE_ACTIVITY, _TRACE_MEMORY = 1, 2
+_FINALIZE, _DISABLE, _LEAVE_TO_OTHER = range(3)
+_TAKEN = 39  # CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
+_CUDA_12_0, _CUDA_12_6 = 18, 24  # CUPTI's API versions
+_INSTALL = "Install it with: pip install 'gpuprof_nb[cuda13]' (or cuda12, to match your CUDA)."
+
+_loaded_by: int | None = None
+_holders: list[Session] = []
+_api_version = 0
+
+
+def unavailable(chosen_library: str) -> str | None:
+    if _loaded_by not in (None, os.getpid()):
+        return "this process was forked from one that used CUPTI."
+    if not chosen_library and not driver.gpu_present():
+        return driver.NO_GPU
+    return None if chosen_library or _find() else f"NVIDIA's CUPTI library was not found. {_INSTALL}"
+
+
+def claim(session: Session) -> None:
+    """Each success needs a `release`."""
+    if session not in _holders:
+        _subscribe(session)
+    _holders.append(session)
+
+
+def release(session: Session) -> None:
+    _holders.remove(session)
+    if session in _holders:
+        return
+    if rival := rivals.running():
+        core.cupti_stop(_LEAVE_TO_OTHER)
+        session.warn(f"{rival} was started inside this profile and is still running, so it has the GPU's records.")
+        return
+    # cuptiFinalize waits for the GPU, and would ruin a capture.
+    dropped, finalized = core.cupti_stop(_FINALIZE if session.gpu_idle else _DISABLE)
+    session.dropped += dropped
+    if dropped:
+        session.warn(f"CUPTI dropped {dropped:,} records, so GPU counts and times are too low.")
+    if not finalized:
+        why = "before CUDA 12.6" if _api_version < _CUDA_12_6 else "until a profile ends with the GPU idle"
+        session.warn(f"CUPTI cannot be detached safely {why}, so later launches stay a little slower.")
+
+
+def _subscribe(session: Session) -> None:
+    global _loaded_by, _api_version
+    if reason := unavailable(session.cupti_library):
+        raise UnavailableError(reason)
+    if rival := rivals.running():
+        raise UnavailableError(f"{rival} is running, and CUPTI serves one profiler at a time. Stop it first.")
+    path = session.cupti_library or _find() or ""
+    _loaded_by, _api_version = os.getpid(), core.cupti_load(os.fsencode(path))
+    if _api_version < _CUDA_12_0:
+        why = core.cupti_error() if _api_version == 0 else "it is older than CUDA 12"
+        raise UnavailableError(f"{path} cannot be used ({why}). {_INSTALL}")
+    features = _TRACE_ACTIVITY * ("gpu_trace" in session.wanted) | _TRACE_MEMORY * ("device_memory" in session.wanted)
+    result = core.cupti_start(features, BUFFER_BYTES)
+    if result == _TAKEN and rivals.is_idle_torch(core.cupti_error()):
+        core.cupti_evict()
+        result = core.cupti_start(features, BUFFER_BYTES)
+    if result == _TAKEN:
+        holder = f"another profiler ({core.cupti_error()})" if core.cupti_error() else "another profiler"
+        raise UnavailableError(
+            f"{holder} holds CUPTI, which serves one at a time. Run without it, or restart the kernel."
+        )
+    if result:
+        raise UnavailableError(f"CUPTI did not start ({core.cupti_error()}). Check that its version matches your CUDA.")
+
+
+def _find() -> str | None:
+    """The copy that is loaded already, as two in one process do not work; else the installed one."""
+    with open("/proc/self/maps", "rb") as maps:
+        if loaded := re.search(rb" (/.*/libcupti[-.\w]*\.so[.\d]*)$", maps.read(), re.MULTILINE):
+            return os.fsdecode(loaded[1])
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        return load_nvidia_dynamic_lib("cupti").abs_path
+    except Exception:  # pathfinder is optional, and its errors differ between releases
+        return None
+
+
+def _forget_in_child() -> None:
+    _holders.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_in_child)

@@ -1,0 +1,80 @@
+"""Rare calls to the CUDA driver. None initialises CUDA or creates a context."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+from gpuprof_nb.errors import ProfileError
+
+NO_GPU = "there is no NVIDIA GPU and driver here."
+
+
+@cache
+def _library() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+
+
+def gpu_present() -> bool:
+    # The second is WSL's. Asking the driver would initialise it, and spoil it for forked children.
+    return any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg"))) and _library() is not None
+
+
+def devices_in_use() -> list[int]:
+    """The devices that have a primary context."""
+    cuda = _library() if gpu_present() else None
+    count, flags, active = ctypes.c_int(), ctypes.c_uint(), ctypes.c_int()
+    if cuda is None or cuda.cuDeviceGetCount(ctypes.byref(count)):
+        return []
+    return [
+        device
+        for device in range(count.value)
+        if not cuda.cuDevicePrimaryCtxGetState(device, ctypes.byref(flags), ctypes.byref(active)) and active.value
+    ]
+
+
+def device_name(device: int) -> str:
+    cuda, name = _library(), ctypes.create_string_buffer(256)
+    if cuda:
+        cuda.cuDeviceGetName(name, len(name), device)
+    return name.value.decode(errors="replace")
+
+
+@contextmanager
+def on_device(device: int) -> Iterator[None]:
+    """Make a device in use current. CuPy's `with Device()` would create a context on the one it returns to."""
+    cuda, context = _library(), ctypes.c_void_p()
+    if cuda is None or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), device):
+        yield
+        return
+    cuda.cuCtxPushCurrent_v2(context)
+    try:
+        yield
+    finally:
+        cuda.cuCtxPopCurrent_v2(ctypes.byref(context))
+        cuda.cuDevicePrimaryCtxRelease_v2(device)
+
+
+def synchronize() -> None:
+    for device in devices_in_use():
+        cuda, name = _library(), ctypes.c_char_p()
+        with on_device(device):
+            if cuda and (failure := cuda.cuCtxSynchronize()):
+                cuda.cuGetErrorName(failure, ctypes.byref(name))
+                raise ProfileError(f"Waiting for GPU {device} failed with {(name.value or b'an error').decode()}.")
+
+
+def current_stream() -> int:
+    """CuPy's current stream, or PyTorch's if CuPy is on the default one. Call it only with a context."""
+    cupy = sys.modules.get("cupy.cuda")
+    if cupy and (stream := cupy.get_current_stream().ptr):
+        return int(stream)
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
+        return int(torch._C._cuda_getCurrentRawStream(torch._C._cuda_getDevice()))
+    return 0

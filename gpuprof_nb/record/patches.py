@@ -1,0 +1,58 @@
+"""Temporary changes to other libraries, all undone at the end of a recording."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+
+class Patches(ExitStack[None]):
+    def replace(self, owner: object, name: str, value: object) -> None:
+        original = vars(owner)[name]
+        setattr(owner, name, value)
+
+        def restore() -> None:
+            if vars(owner).get(name) is value:  # else someone has replaced ours, and keeps theirs
+                setattr(owner, name, original)
+
+        self.callback(restore)
+
+    def when_imported(self, name: str, action: Callable[[Any], None]) -> None:
+        """Run `action` on a module now, or as soon as the recorded code has imported it."""
+        if sys.modules.get(name) is not None:
+            action(sys.modules[name])
+            return
+        watcher = _ImportWatcher(name, action)
+        sys.meta_path.insert(0, watcher)
+        self.callback(watcher.cancel)
+
+
+class _ImportWatcher:
+    def __init__(self, name: str, action: Callable[[Any], None]) -> None:
+        self._name = name
+        self._action = action
+
+    def cancel(self) -> None:
+        with suppress(ValueError):
+            sys.meta_path.remove(self)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name != self._name:
+            return None
+        others = (finder for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        loader: Any = spec and spec.loader
+        if not hasattr(loader, "__dict__") or isinstance(loader, type):
+            return spec
+        execute = loader.exec_module
+
+        def execute_then_act(module: ModuleType) -> None:
+            del loader.exec_module
+            execute(module)
+            if self in sys.meta_path:
+                self._action(module)
+
+        loader.exec_module = execute_then_act
+        return spec

@@ -1,0 +1,52 @@
+"""Turns a raw recording into a trace."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpuprof_nb.model.schema import Samples
+from gpuprof_nb.model.trace import Trace
+from gpuprof_nb.record.raw.code import decode_sources, decode_stacks
+from gpuprof_nb.record.raw.context import Decoding
+from gpuprof_nb.record.raw.gpu import decode_gpu
+from gpuprof_nb.record.raw.labels import Labels
+from gpuprof_nb.record.raw.layout import Kind, RawRecording
+from gpuprof_nb.record.raw.memory import decode_allocations, decode_pool_levels
+from gpuprof_nb.record.raw.spans import decode_spans
+
+
+def decode(raw: RawRecording) -> Trace:
+    decoding = Decoding(raw)
+    decode_stacks(decoding)
+    spans, loose_flops = decode_spans(decoding)
+    labels = Labels(decoding)
+    allocations = decode_allocations(decoding, labels)
+    calls, operations = decode_gpu(decoding, labels)
+    pool_levels = decode_pool_levels(decoding)
+    sources = decode_sources(decoding)
+    return Trace(
+        replace(decoding.info, warnings=decoding.warnings, dropped=decoding.dropped, loose_flops=loose_flops),
+        decoding.strings.frozen(),
+        stacks=decoding.stacks,
+        sources=sources,
+        spans=spans,
+        calls=calls,
+        operations=operations,
+        allocations=allocations,
+        pool_levels=pool_levels,
+        samples=_decode_samples(decoding),
+    )
+
+
+def _decode_samples(decoding: Decoding) -> Samples:
+    records = decoding.raw.of_kind(Kind.SAMPLE)
+    start_ns = np.maximum(decoding.time(records["start_ns"]), 0)
+    end_ns = np.minimum(decoding.time(records["end_ns"]), decoding.info.body_ns)
+    kept = end_ns > start_ns
+    return Samples.of(
+        int(kept.sum()),
+        thread=records["a"][kept],
+        stack=decoding.stack_rows(records["stack"][kept]),
+        start_ns=start_ns[kept],
+        end_ns=end_ns[kept],
+    )

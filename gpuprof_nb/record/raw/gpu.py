@@ -1,0 +1,122 @@
+"""Joins what the GPU ran to the driver calls that asked for it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuprof_nb.model.schema import CallKind, Calls, OperationKind, Operations
+from gpuprof_nb.model.table import NONE, Bools, Ints, lookup
+from gpuprof_nb.record.raw.context import Decoding
+from gpuprof_nb.record.raw.labels import Labels
+from gpuprof_nb.record.raw.layout import CALL_BORROWED, CALL_IDLE, COPY_PINNED, Kind, Records
+
+# CUPTI fits the GPU's clock to the host's; a record further outside the recording is from another clock.
+_CLOCK_SLACK_NS = 10_000_000_000
+
+
+def decode_gpu(decoding: Decoding, labels: Labels) -> tuple[Calls, Operations]:
+    issued = decoding.raw.of_kind(Kind.CALL)
+    issued = issued.where(np.argsort(issued.thread, kind="stable"))
+    call_kind = issued["variant"] & ~np.uint8(CALL_BORROWED | CALL_IDLE)
+    call_start_ns = decoding.time(issued["start_ns"])
+    # Other threads go on launching while the recording starts and stops.
+    in_time = (call_start_ns >= 0) & (call_start_ns <= decoding.info.body_ns)
+
+    ran = decoding.raw.of_kind(Kind.KERNEL, Kind.COPY, Kind.MEMSET)
+    call = _join(ran["stack"], issued["name"], np.flatnonzero(call_kind <= CallKind.MEMSET))
+    start_ns, end_ns = decoding.time(ran["start_ns"]), decoding.time(ran["end_ns"])
+    possible = (ran["start_ns"] > 0) & (end_ns >= start_ns)
+    possible &= (start_ns > -_CLOCK_SLACK_NS) & (end_ns < decoding.info.wall_ns + _CLOCK_SLACK_NS)
+    in_window = (start_ns >= 0) & (start_ns <= decoding.info.body_ns)
+    ours = np.where(call == NONE, in_window | ~possible, lookup(in_time, call, False))
+
+    answered = np.zeros(len(issued) + 1, bool)
+    answered[call] = True
+    expected = in_time & (call_kind == CallKind.LAUNCH) & ((issued["variant"] & CALL_IDLE) == 0)
+    _report_losses(decoding, int((ours & ~possible).sum()), int((expected & ~answered[:-1]).sum()))
+
+    kept = np.flatnonzero(ours & possible)
+    kept = kept[np.argsort(start_ns[kept], kind="stable")]
+    call_row = lookup(np.cumsum(in_time) - 1, call[kept], NONE)
+    issued = issued.where(in_time)
+    calls = Calls.of(
+        len(issued),
+        kind=call_kind[in_time],
+        name=_function_names(decoding, issued["unit"]),
+        thread=issued.thread,
+        stack=decoding.stack_rows(issued["stack"]),
+        span=decoding.span_rows(issued["span"]),
+        start_ns=call_start_ns[in_time],
+        end_ns=decoding.time(issued["end_ns"]),
+        borrowed=(issued["variant"] & CALL_BORROWED) != 0,
+    )
+    ran = ran.where(kept)
+    return calls, _operations(decoding, ran, call_row, _names(decoding, ran, call_row, issued, labels))
+
+
+def _join(wanted: NDArray[Any], correlation: NDArray[Any], candidates: Ints) -> Ints:
+    """For each wanted correlation id, the candidate row that has it."""
+    rows = candidates[np.argsort(correlation[candidates], kind="stable")]
+    ordered = correlation[rows].astype(np.int64)
+    position = np.searchsorted(ordered, wanted)
+    return np.where(lookup(ordered, position, NONE) == wanted, lookup(rows, position, NONE), NONE)
+
+
+def _function_names(decoding: Decoding, functions: NDArray[Any]) -> Ints:
+    named = decoding.raw.of_kind(Kind.CALL_NAME)
+    string_ids = np.zeros(1 << 16, np.uint32)
+    string_ids[named["unit"]] = named["name"]
+    return decoding.text(string_ids[functions])
+
+
+def _names(decoding: Decoding, ran: Records, call: Ints, issued: Records, labels: Labels) -> Ints:
+    """A kernel's name; for a copy, the label of its destination, or else of its source."""
+    names = decoding.text(ran["name"])
+    copies = np.flatnonzero((ran["kind"] == Kind.COPY) & (call != NONE))
+    asked = issued.where(call[copies])
+    time_ns = decoding.time(asked["start_ns"])
+    destination = labels.at(asked["a"], time_ns)
+    names[copies] = np.where(destination != 0, destination, labels.at(asked["b"], time_ns))
+    return names
+
+
+def _operations(decoding: Decoding, ran: Records, call: Ints, names: Ints) -> Operations:
+    is_kernel: Bools = ran["kind"] == Kind.KERNEL
+    grid, block = np.where(is_kernel, ran["a"], 0), np.where(is_kernel, ran["b"], 0)
+    return Operations.of(
+        len(ran),
+        kind=ran["kind"] - Kind.KERNEL + OperationKind.KERNEL,
+        name=names,
+        call=call,
+        device=ran["unit"].astype(np.int16),
+        stream=ran["span"],
+        start_ns=decoding.time(ran["start_ns"]),
+        end_ns=decoding.time(ran["end_ns"]),
+        bytes=np.where(is_kernel, 0, ran["a"]),
+        direction=ran["variant"] & ~np.uint8(COPY_PINNED),
+        pinned=(ran["variant"] & COPY_PINNED) != 0,
+        grid_x=grid & 0xFFFF_FFFF,
+        grid_y=(grid >> 32) & 0xFFFF,
+        grid_z=grid >> 48,
+        block_x=block & 0x7FF,
+        block_y=(block >> 11) & 0x7FF,
+        block_z=(block >> 22) & 0xFF,
+        registers=(block >> 30) & 0x3FF,
+        shared_bytes=block >> 40,
+    )
+
+
+def _report_losses(decoding: Decoding, impossible: int, unanswered: int) -> None:
+    if impossible:
+        decoding.warnings.append(
+            f"{impossible:,} GPU operations came with zero, reversed or impossible timestamps and were left out."
+        )
+    # Those that CUPTI or the memory cap dropped are counted already.
+    missing = unanswered - decoding.dropped
+    if missing > 0:
+        decoding.warnings.append(
+            f"{missing:,} kernel launches have no record from the GPU, so device times are too low. "
+            "They had not run when the recording ended, or another profiler took their records."
+        )
+    decoding.dropped += impossible + max(missing, 0)

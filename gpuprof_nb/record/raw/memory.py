@@ -1,0 +1,114 @@
+"""Pairs allocations with their frees and labels."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpuprof_nb.model.schema import BEFORE, NEVER, Allocations, PoolLevels
+from gpuprof_nb.model.table import NONE, Bools, Ints
+from gpuprof_nb.record.raw.context import Decoding
+from gpuprof_nb.record.raw.labels import Labels
+from gpuprof_nb.record.raw.layout import Allocator, Kind, LabelFlag, Space, space_name
+
+
+def decode_allocations(decoding: Decoding, labels: Labels) -> Allocations:
+    events = decoding.raw.of_kind(Kind.ALLOC, Kind.FREE)
+    # A pool's first array has the address of the pool's own block, so the driver's are kept apart.
+    key = events["a"] * 2 + (events["variant"] == Allocator.DRIVER)
+    order = np.lexsort((events["start_ns"], key))
+    events, key = events.where(order), key[order]
+    time_ns = decoding.time(events["start_ns"])
+    is_new = events["kind"] == Kind.ALLOC
+    followed = np.append(key[1:] == key[:-1], False)[: len(key)]
+    is_old = ~is_new & ~np.roll(followed & is_new, 1) & (events["b"] > 0)
+    kept = is_new | is_old
+    records = events.where(kept)
+    columns = {
+        "space": records["unit"],
+        "label": np.zeros(len(records), np.int32),
+        "thread": records.thread,
+        "stack": decoding.stack_rows(records["stack"]),
+        "span": decoding.span_rows(records["span"]),
+        "start_ns": np.where(is_new, np.maximum(time_ns, 0), BEFORE)[kept],
+        "end_ns": np.where(is_new, np.where(followed, np.roll(time_ns, -1), NEVER), time_ns)[kept],
+        "bytes": records["b"].astype(np.int64),
+        "pooled": records["variant"] == Allocator.POOL,
+    }
+    unmatched = _attach_labels(columns, key[kept], labels)
+    older = _older_arrays(decoding, labels, unmatched)
+    columns = {name: np.concatenate([values, older[name]]) for name, values in columns.items()}
+    columns["space"] = _space_texts(decoding, columns["space"])
+    by_time = np.argsort(columns["start_ns"], kind="stable")
+    _warn_of_failures(decoding)
+    return Allocations.of(len(by_time), **{name: values[by_time] for name, values in columns.items()})
+
+
+def decode_pool_levels(decoding: Decoding) -> PoolLevels:
+    records = decoding.raw.of_kind(Kind.POOL_LEVEL)
+    records = records.where(np.argsort(records["start_ns"], kind="stable"))
+    return PoolLevels.of(
+        len(records),
+        space=_space_texts(decoding, records["unit"]),
+        time_ns=np.clip(decoding.time(records["start_ns"]), 0, decoding.info.wall_ns),
+        bytes=records["b"],
+    )
+
+
+def _space_texts(decoding: Decoding, codes: Ints) -> Ints:
+    used, position = np.unique(codes, return_inverse=True)
+    return np.array([decoding.strings.id(space_name(int(code))) for code in used], np.int32)[position]
+
+
+def _attach_labels(columns: dict[str, NDArray[Any]], key: NDArray[Any], labels: Labels) -> Bools:
+    """Name each allocation that was alive at a label's address. Returns the labels with none."""
+    unmatched = (labels.flags & LabelFlag.FOREIGN) == 0
+    if not unmatched.any():
+        return unmatched
+    asked = pd.DataFrame({"key": labels.address * 2, "time": labels.given_ns})[unmatched].reset_index()
+    near = np.flatnonzero(np.isin(key, asked["key"]))
+    blocks = pd.DataFrame({"key": key[near], "time": np.maximum(columns["start_ns"][near], -(2**62)), "row": near})
+    found = pd.merge_asof(asked.sort_values("time"), blocks.sort_values("time"), on="time", by="key").dropna()
+    label, row = found["index"].to_numpy(), found["row"].to_numpy(np.intp)
+    alive = columns["end_ns"][row] >= labels.given_ns[label]
+    label, row = label[alive], row[alive]
+    columns["label"][row] = labels.name[label]
+    # A pool knows only the rounded size of an array from before the recording.
+    is_old = columns["start_ns"][row] == BEFORE
+    columns["bytes"][row[is_old]] = labels.bytes[label[is_old]]
+    labels.start_ns[label] = columns["start_ns"][row]
+    unmatched[label] = False
+    return unmatched
+
+
+def _older_arrays(decoding: Decoding, labels: Labels, unmatched: Bools) -> dict[str, NDArray[Any]]:
+    """Rows for labelled arrays that were made before the recording."""
+    ran = decoding.info.components
+    tracked = np.where(labels.space == Space.HOST, "host_memory" in ran, "device_memory" in ran)
+    rows = np.flatnonzero(unmatched & tracked & ~labels.renamed)
+    labels.start_ns[rows] = BEFORE
+    # An address holds one array at a time, so any later one there was made out of our sight.
+    rows = rows[np.unique(labels.address[rows], return_index=True)[1]]
+    return {
+        "space": labels.space[rows],
+        "label": labels.name[rows],
+        "thread": np.zeros(len(rows), np.uint32),
+        "stack": np.full(len(rows), NONE),
+        "span": np.full(len(rows), NONE),
+        "start_ns": np.full(len(rows), BEFORE),
+        "end_ns": labels.end_ns[rows],
+        "bytes": labels.bytes[rows].astype(np.int64),
+        "pooled": (labels.flags[rows] & LabelFlag.POOLED) != 0,
+    }
+
+
+def _warn_of_failures(decoding: Decoding) -> None:
+    failures = decoding.raw.of_kind(Kind.ALLOC_FAILED)
+    if len(failures):
+        last = failures.rows[np.argmax(failures["start_ns"])]
+        where = "host" if last["unit"] == Space.HOST else "GPU"
+        decoding.warnings.append(
+            f"An allocation of {int(last['b']):,} bytes of {where} memory failed{decoding.place(last['stack'])}. "
+            "allocations() lists what was live."
+        )

@@ -1,0 +1,160 @@
+"""One recording, from its start to its raw bytes. Whatever fails here, the user's code goes on."""
+
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import datetime
+from types import FrameType
+from typing import ClassVar
+
+from gpuprof_nb.errors import ProfileError
+from gpuprof_nb.model.schema import SpanKind
+from gpuprof_nb.model.trace import RunInfo
+from gpuprof_nb.record import labels, native, registry, sources
+from gpuprof_nb.record.components.base import Component, UnavailableError
+from gpuprof_nb.record.cuda import driver
+from gpuprof_nb.record.native import core
+from gpuprof_nb.record.raw import layout
+from gpuprof_nb.record.raw.code import lines_seen
+from gpuprof_nb.record.session import Session
+from gpuprof_nb.record.settings import settings
+
+# After an interrupt the user wants the prompt back, not the rest of a long queue of kernels.
+_WAIT_AFTER_INTERRUPT_NS = 1_000_000_000
+
+
+class Recording:
+    active: ClassVar["Recording | None"] = None
+
+    def __init__(self, components: object = None, name: str | None = None) -> None:
+        """Checks its arguments and the settings; nothing is claimed before `start`."""
+        if native.missing:
+            raise ProfileError(native.missing)
+        chosen = settings.components if components is None else registry.select(components, settings.components)
+        self._named = [word.lstrip("+") for word in registry.words(components or ())]
+        self._name = name
+        self._max_bytes: int = settings.max_memory
+        self.session = Session(chosen, None, settings.cupti_library)
+        self.interrupt: BaseException | None = None
+        self._components: list[Component] = []
+        self._statement = 0
+        self._times_statements = False
+
+    def start(self, caller: FrameType) -> None:
+        """Record what `caller` runs from here on."""
+        if not core.start(self._max_bytes):
+            raise ProfileError("A profile is already being recorded. To time a part of it, use kp.region().")
+        Recording.active = self
+        self._main_path = caller.f_code.co_filename
+        self._main_thread = threading.get_native_id()
+        self._started = datetime.now().astimezone().isoformat(timespec="seconds")
+        self.session.caller = caller
+        try:
+            labels.announce()
+            for name in registry.COMPONENTS:
+                if name in self.session.wanted:
+                    self._start_component(name)
+        except BaseException:
+            self._origin_ns = core.now_ns()
+            self.stop(interrupted=True)
+            raise
+        finally:
+            self.session.caller = None
+        running = self.session.running
+        self._times_statements = "cuda_event" in running and "gpu_trace" not in running
+        self._origin_ns = core.now_ns()
+
+    def statement(self, line: int) -> None:
+        """A top-level statement of the caller begins. Without CUPTI, events time each one."""
+        if self._times_statements:
+            core.close_span(self._statement)
+            self._statement = core.open_span(SpanKind.STATEMENT, str(line))
+
+    def stop(self, interrupted: bool = False) -> layout.RawRecording:
+        body_end_ns = core.now_ns()
+        core.pause_sampler()
+        if interrupted:
+            self.session.deadline_ns = body_end_ns + _WAIT_AFTER_INTERRUPT_NS
+        try:
+            self._guarded("cuda_event", lambda: core.close_span(self._statement))
+            for component in self._components:
+                self._guarded(component.name, component.drain)
+            end_ns = core.now_ns() if self.session.drained_work else body_end_ns
+            for component in reversed(self._components):
+                self._guarded(component.name, component.stop)
+        finally:
+            Recording.active = None
+            data, over_cap = core.stop()
+        raw = layout.parse(data)
+        self._describe(raw, body_end_ns, end_ns, over_cap)
+        return raw
+
+    def _start_component(self, name: str) -> None:
+        component = registry.COMPONENTS[name](self.session)
+        reason = component.unavailable()
+        if reason and name not in self._named and not component.is_missed():
+            return
+        try:
+            if reason:
+                raise UnavailableError(reason)
+            self._components.append(component)
+            component.start()
+            self.session.running.append(name)
+        except Exception as error:
+            said = str(error) if isinstance(error, UnavailableError) else f"it failed to start ({error!r})."
+            self.session.warn(f"{name} is off: {said}")
+            component.stand_down()
+            if component in self._components:
+                self._components.remove(component)
+                self._guarded(name, component.stop)
+
+    def _guarded(self, name: str, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except Exception as error:
+            self.session.warn(f"{name} failed as the recording ended ({error!r}), so its figures may be incomplete.")
+        except BaseException as interrupt:  # the rest must still be undone; the caller raises it afterwards
+            self.interrupt = interrupt
+            self.session.deadline_ns = 0
+
+    def _describe(self, raw: layout.RawRecording, body_end_ns: int, end_ns: int, over_cap: int) -> None:
+        session = self.session
+        if over_cap:
+            session.warn(
+                f"The recording reached max_memory ({self._max_bytes:,} bytes), so {over_cap:,} records were dropped "
+                "and its totals are too low. Raise kp.settings.max_memory, or profile a shorter run."
+            )
+        files = sources.describe(lines_seen(raw), self._main_path, statement_lines(raw))
+        main_file = files[self._main_path]["name"]
+        info = RunInfo(
+            name=main_file if self._name is None else self._name,
+            started=self._started,
+            components=session.running,
+            body_ns=body_end_ns - self._origin_ns,
+            wall_ns=end_ns - self._origin_ns,
+            dropped=session.dropped + over_cap,
+            warnings=session.warnings,
+            metadata=session.metadata,
+            main_file=main_file,
+            main_thread=self._main_thread,
+            thread_names={str(each.native_id): each.name for each in threading.enumerate()},
+            device_names={str(device): driver.device_name(device) for device in driver.devices_in_use()},
+            pool_bytes_at_start=session.pool_bytes_at_start,
+        )
+        raw.facts.update(
+            info=asdict(info), origin_ns=self._origin_ns, files=files, main_path=self._main_path, over_cap=over_cap
+        )
+
+
+def statement_lines(raw: layout.RawRecording) -> set[int]:
+    begins = raw.of_kind(layout.Kind.SPAN_BEGIN)
+    return {int(raw.strings[name]) for name in begins["name"][begins["variant"] == SpanKind.STATEMENT]}
+
+
+def _forget_in_child() -> None:
+    Recording.active = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_in_child)

@@ -1,0 +1,25 @@
+"""What a recording shares with its components."""
+
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+
+@dataclass(eq=False)
+class Session:
+    wanted: tuple[str, ...]
+    caller: FrameType | None
+    cupti_library: str = ""
+    running: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    pool_bytes_at_start: dict[str, int] = field(default_factory=dict)
+    dropped: int = 0
+    # Past this time on the collector's clock, nothing waits for the GPU any more.
+    deadline_ns: int | None = None
+    drained_work: bool = False  # the end waited for the GPU
+    gpu_idle: bool = True  # and the GPU finished
+
+    def warn(self, sentence: str) -> None:
+        if sentence not in self.warnings:
+            self.warnings.append(sentence)

@@ -1,0 +1,1 @@
+"""Reports, one view a file. Only this package imports Bokeh."""

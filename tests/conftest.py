@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from support.shell import Notebook
+
+import gpuprof_nb as kp
+from gpuprof_nb.record.cuda import driver
+
+NO_GPU = "needs an NVIDIA GPU"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "isolated: runs in a process of its own, as it changes or needs process state")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name == "gpu" and not driver.gpu_present():
+            item.add_marker(pytest.mark.skip(reason=NO_GPU))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if not pyfuncitem.get_closest_marker("isolated") or os.environ.get("GPUPROF_TEST_ISOLATED"):
+        return None
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", pyfuncitem.nodeid]
+    env = {**os.environ, "GPUPROF_TEST_ISOLATED": "1"}
+    done = subprocess.run(command, cwd=pyfuncitem.config.rootpath, env=env, capture_output=True, text=True)
+    if done.returncode:
+        pytest.fail(f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}", pytrace=False)
+    if "1 passed" not in done.stdout:
+        pytest.skip(next(line for line in done.stdout.splitlines() if line.startswith("SKIPPED")))
+    return True
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI installs everything but a GPU, so there any other skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and item.path.parent.name != "gpu":
+        report.outcome = "failed"
+        report.longrepr = f"Skipped in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def default_settings():
+    yield
+    for name in dir(kp.settings):
+        delattr(kp.settings, name)
+
+
+@pytest.fixture
+def notebook():
+    with Notebook() as opened:
+        yield opened

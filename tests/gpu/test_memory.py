@@ -1,0 +1,179 @@
+import numpy as np
+import pytest
+from support.tables import line_with, only
+
+import gpuprof_nb as kp
+
+MB = 1 << 20
+
+
+@pytest.fixture(autouse=True)
+def _allocator_is_put_back(request):
+    yield
+    if "cp" in request.fixturenames:
+        import cupy
+
+        cupy.cuda.set_allocator(cupy.get_default_memory_pool().malloc)
+
+
+def growth(profile, key, space="cuda:0"):
+    totals = profile.summary()
+    return totals[key][space] - totals["start_bytes"][space]
+
+
+def test_live_and_reserved_bytes_match_the_pool_and_nothing_counts_twice(cp):
+    pool = cp.get_default_memory_pool()
+    kept = cp.empty(3 * MB, "u1")
+    pool.free_all_blocks()
+    before = pool.used_bytes()
+    with kp.profile() as profile:
+        first = cp.empty(64 * MB, "u1")
+        second = cp.empty(32 * MB, "u1")
+        del first
+    totals = profile.summary()
+    assert totals["start_bytes"]["cuda:0"] == before >= kept.nbytes
+    assert totals["peak_bytes"]["cuda:0"] == before + 96 * MB
+    assert totals["end_bytes"]["cuda:0"] == pool.used_bytes() == before + second.nbytes
+    assert totals["reserved_bytes"]["cuda:0"] == pool.total_bytes()
+    blocks = profile.allocations().query("space == 'cuda:0'")
+    assert (blocks.bytes.tolist(), blocks.end_s.isna().tolist()) == ([64 * MB, 32 * MB], [False, True])
+    assert profile.warnings == []
+
+
+def test_a_cached_fft_plan_outlives_the_result_and_is_named(cp):
+    x = cp.ones(1_000_003, complex)
+    cp.fft.config.get_plan_cache().clear()
+    with kp.profile() as profile:
+        result = cp.fft.fft(x)
+        del result
+    blocks = profile.allocations().query("space == 'cuda:0' and start_s == start_s")
+    survivors = blocks[blocks.end_s.isna()]
+    assert survivors.bytes.sum() >= cp.fft.config.get_plan_cache().get_curr_memsize() > 0
+    assert set(survivors.line) == {line_with(profile, "cp.fft.fft").line}
+    assert x.nbytes in blocks.dropna(subset="end_s").bytes.tolist()
+    assert profile.summary()["reserved_bytes"]["cuda:0"] >= profile.summary()["end_bytes"]["cuda:0"] + x.nbytes
+
+
+def test_arrays_labelled_in_an_earlier_cell(notebook, cp):
+    notebook.run("import cupy as cp\nold = kp.label(cp.ones(1000), 'old')\nkept = kp.label(cp.ones(64), 'kept')")
+    before = cp.get_default_memory_pool().used_bytes()
+    profile = notebook.profile("old[10:20].get()\ndel old\nnew = kp.label(cp.asarray([1.0, 2.0]), 'new')")
+    assert profile.summary()["start_bytes"]["cuda:0"] == before
+    assert only(profile.copies(), label="old", direction="d2h").bytes == 80
+    assert only(profile.copies(), label="new", direction="h2d").bytes == 16
+    old, kept = (only(profile.allocations(), label=name) for name in ("old", "kept"))
+    assert (old.bytes, np.isnan(old.start_s), old.end_s > 0) == (8000, True, True)
+    assert np.isnan(kept.end_s)
+
+
+ALLOCATORS = {
+    "async pool": lambda cp: cp.cuda.MemoryAsyncPool().malloc,
+    "own pool": lambda cp: cp.cuda.MemoryPool().malloc,
+    "no pool": lambda cp: cp.cuda.memory._malloc,
+    "async, no pool": lambda cp: cp.cuda.malloc_async,
+    "function": lambda cp: lambda size: cp.get_default_memory_pool().malloc(size),
+    "python functions": lambda cp: (
+        cp.cuda.PythonFunctionAllocator(
+            lambda size, _: cp.cuda.runtime.malloc(size), lambda at, _: cp.cuda.runtime.free(at)
+        ).malloc
+    ),
+    "managed": lambda cp: cp.cuda.malloc_managed,
+    "managed pool": lambda cp: cp.cuda.MemoryPool(cp.cuda.malloc_managed).malloc,
+}
+
+
+@pytest.mark.parametrize("how", ["set before", "set inside", "using outside", "using inside"])
+@pytest.mark.parametrize("name", ALLOCATORS)
+def test_other_allocators_are_tracked_and_stay_in_place(cp, name, how):
+    allocator, default = ALLOCATORS[name](cp), cp.cuda.get_allocator()
+
+    def work():
+        assert cp.cuda.get_allocator() == allocator
+        cp.empty(MB + 1, "u1")
+
+    if how == "using outside":
+        with cp.cuda.using_allocator(allocator):
+            with kp.profile() as profile:
+                work()
+            assert cp.cuda.get_allocator() is allocator
+    elif how == "using inside":
+        with kp.profile() as profile, cp.cuda.using_allocator(allocator):
+            work()
+    else:
+        if how == "set before":
+            cp.cuda.set_allocator(allocator)
+        with kp.profile() as profile:
+            if how == "set inside":
+                cp.cuda.set_allocator(allocator)
+            work()
+    assert cp.cuda.get_allocator() is (allocator if how.startswith("set") else default)
+    space = "managed" if "managed" in name else "cuda:0"
+    assert only(profile.allocations(), space=space).end_s > 0
+    assert (growth(profile, "peak_bytes", space), growth(profile, "end_bytes", space)) == (MB + 1, 0)
+    assert profile.warnings == []
+
+
+def test_going_around_the_allocator_is_named_as_a_gap(cp):
+    set_allocator, own = cp.cuda.set_allocator, cp.cuda.MemoryPool().malloc
+    with kp.profile() as profile:
+        block = cp.get_default_memory_pool().malloc(MB)
+        set_allocator(own)
+    assert cp.cuda.get_allocator() is own
+    assert [
+        "out of the profiler's sight" in profile.warnings[0],
+        f"{block.mem.size:,} bytes" in profile.warnings[1],
+    ] == [True] * 2
+
+
+def test_pinned_memory(cp):
+    import cupyx
+
+    earlier = cupyx.empty_pinned(4 * MB, "u1")
+    with kp.profile() as profile:
+        buffer = kp.label(cupyx.empty_pinned(3 * MB, "u1"), "buffer")
+        cp.zeros(3 * MB, "u1").get(out=buffer)
+        del buffer, earlier
+    assert only(profile.allocations(), label="buffer", space="pinned", bytes=3 * MB).end_s > 0
+    assert (growth(profile, "peak_bytes", "pinned"), growth(profile, "end_bytes", "pinned")) == (3 * MB, -4 * MB)
+    assert only(profile.copies(), label="buffer").pinned
+
+
+@pytest.mark.parametrize("components", ["default", "memory"])
+def test_what_pytorch_takes_from_the_driver(torch, components):
+    torch.cuda.empty_cache()
+    with kp.profile(components) as profile:
+        tensor = kp.label(torch.empty(256 * MB, dtype=torch.uint8, device="cuda"), "tensor")
+        del tensor
+        torch.cuda.empty_cache()
+    block = only(profile.allocations(), space="cuda:0", bytes=256 * MB)
+    assert (block.line, block.end_s > block.start_s) == (line_with(profile, "torch.empty").line, True)
+
+
+def test_running_out_of_memory_gives_cupys_error_and_what_was_live(notebook, cp):
+    notebook.run("import cupy as cp")
+    result = notebook.attempt("%%kprofile -o p\nheld = kp.label(cp.empty(1 << 27), 'held')\ncp.empty(1 << 40)")
+    assert isinstance(result.error_in_exec, cp.cuda.memory.OutOfMemoryError)
+    profile = notebook.names["p"]
+    assert np.isnan(only(profile.allocations(), label="held", bytes=1 << 30, line=2).end_s)
+    assert f"{8 << 40:,} bytes of GPU memory failed" in profile.warnings[0]
+    assert "line 3" in profile.warnings[0]
+    assert len(notebook.displayed) == 1
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "strided"])
+@pytest.mark.parametrize("source_layout", ["C", "F", "strided"])
+def test_deep_copy_between_any_layouts(cp, layout, source_layout):
+    def arranged(xp, how, values):
+        if how != "strided":
+            return xp.array(values, order=how)
+        view = xp.zeros((3, 8))[:, ::2]
+        view[...] = xp.asarray(values)
+        return view
+
+    values = np.arange(12.0).reshape(3, 4)
+    for to, origin, direction in ((cp, np, "h2d"), (np, cp, "d2h"), (cp, cp, "d2d")):
+        target, source = kp.label(arranged(to, layout, 0 * values), "t"), arranged(origin, source_layout, values)
+        with kp.profile() as profile:
+            kp.deep_copy(target, source)
+        assert (cp.asnumpy(target) == values).all()
+        assert only(profile.copies(), direction=direction, label="t", count=1).bytes == 96

@@ -1,0 +1,117 @@
+// A stand-in for libcupti, for what a real one will not produce on demand: bad timestamps, dropped
+// records, a second device, a rival subscriber. It shows nothing about real GPUs.
+#include <stdint.h>
+#include <string.h>
+
+enum { LAUNCH = 307, COPY = 306, SYNC = 126, ALLOC = 243, FREE = 245, RECORD_BYTES = 256 };
+
+typedef struct {
+    int site;
+    const char* function;
+    const void* parameters;
+    void* result;
+    const char* symbol;
+    void* context;
+    uint32_t context_id;
+    uint64_t* scratch;
+    uint32_t correlation;
+} Call;
+
+typedef struct {
+    uint32_t kind;
+    uint16_t unused, registers;
+    uint32_t cache[2];
+    uint64_t start, end, completed;
+    uint32_t device, context, stream;
+    int32_t grid[3], block[3], static_shared, dynamic_shared;
+    uint32_t local[2], correlation;
+    int64_t grid_id;
+    const char* name;
+} Kernel;
+
+typedef struct {
+    uint32_t kind;
+    uint8_t direction, source_kind, destination_kind, flags;
+    uint64_t bytes, start, end;
+    uint32_t device, context, stream, correlation;
+} Copy;
+
+int taken, finalized;
+uint32_t version = 130000;
+uint64_t dropped;
+
+static void (*callback)(void*, int, uint32_t, const void*);
+static void (*lend)(uint8_t**, size_t*, size_t*);
+static void (*take)(void*, uint32_t, uint8_t*, size_t, size_t);
+static uint64_t (*clock_ns)(void);
+static uint8_t* buffer;
+static size_t size, used;
+static uint32_t correlation;
+
+int cuptiGetVersion(uint32_t* out) { return *out = version, 0; }
+int cuptiGetResultString(int result, const char** text) { return *text = "stand-in error", 0; }
+int cuptiSubscribe(void** handle, void* function, void* data) {
+    return taken ? 39 : (callback = function, *handle = &callback, 0);
+}
+int cuptiUnsubscribe(void* handle) { return callback = 0, 0; }
+int cuptiEnableCallback(void) { return 0; }
+int cuptiGetDeviceId(void* context, uint32_t* device) { return *device = (uintptr_t)context, 0; }
+int cuptiActivityEnable(void) { return 0; }
+int cuptiActivityDisable(void) { return 0; }
+int cuptiActivityRegisterCallbacks(void* a, void* b) { return lend = a, take = b, 0; }
+int cuptiActivityRegisterTimestampCallback(void* function) { return clock_ns = function, 0; }
+int cuptiActivityGetNumDroppedRecords(void* c, uint32_t s, size_t* count) { return *count = dropped, dropped = 0; }
+int cuptiFinalize(void) { return ++finalized, 0; }
+
+int cuptiActivityGetNextRecord(uint8_t* records, size_t valid, uint8_t** record) {
+    *record = *record ? *record + RECORD_BYTES : records;
+    return *record < records + valid ? 0 : 12;
+}
+
+int cuptiActivityFlushAll(uint32_t flags) {
+    if (buffer) take(0, 0, buffer, size, used);
+    buffer = 0;
+    return 0;
+}
+
+static void deliver(const void* record, size_t bytes) {
+    size_t most;
+    if (buffer && used + RECORD_BYTES > size) cuptiActivityFlushAll(0);
+    if (!buffer) lend(&buffer, &size, &most), used = 0;
+    memcpy(memset(buffer + used, 0, RECORD_BYTES), record, bytes);
+    used += RECORD_BYTES;
+}
+
+uint64_t now(void) { return clock_ns(); }
+
+// A driver call that returns at `until`.
+static void call(uint32_t id, const void* parameters, uintptr_t device, uint64_t until) {
+    int result = 0;
+    Call data = {0, "", parameters, &result, "", (void*)device, 0, 0, ++correlation};
+    callback(0, 1, id, &data);
+    while (now() < until) continue;
+    data.site = 1;
+    callback(0, 1, id, &data);
+}
+
+void launch_unrecorded(void) { call(LAUNCH, (uint64_t[16]){0}, 0, 0); }
+
+void launch(const char* name, uint32_t device, uint32_t stream, uint64_t start, uint64_t end) {
+    launch_unrecorded();
+    Kernel kernel = {10, 0, 255, {0}, start, end, 0, device, 0, stream, {2147483647, 65535, 3}, {1024, 2, 64},
+                     48 << 10, 179 << 10, {0}, correlation, 0, name};
+    deliver(&kernel, sizeof kernel);
+}
+
+void download(uint64_t from, uint64_t bytes, int pinned, uint64_t start, uint64_t end) {
+    call(COPY, (uint64_t[4]){0, from, bytes}, 0, pinned ? 0 : end);
+    Copy copy = {1, 2, 3, pinned ? 2 : 1, 0, bytes, start, end, 0, 0, 7, correlation};
+    deliver(&copy, sizeof copy);
+    if (pinned) call(SYNC, (uint64_t[1]){0}, 0, end);
+}
+
+void allocate(uint32_t device, uint64_t address, uint64_t bytes) {
+    call(ALLOC, (uint64_t[2]){(uintptr_t)&address, bytes}, device, 0);
+}
+
+void release(uint64_t address) { call(FREE, &address, 0, 0); }

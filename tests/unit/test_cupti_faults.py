@@ -1,0 +1,158 @@
+"""The native decoder and the analysis, fed by a stand-in libcupti with chosen timestamps."""
+
+import ctypes
+import math
+import os
+import subprocess
+import threading
+from ctypes import c_char_p, c_int, c_uint32, c_uint64
+from pathlib import Path
+
+import pytest
+
+import gpuprof_nb as kp
+from support.tables import line_with, only
+
+MS = 1_000_000
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    built = tmp_path_factory.mktemp("cupti") / "stand_in.so"
+    source = Path(__file__).parents[1] / "support" / "stand_in_cupti.c"
+    subprocess.run([os.environ.get("CC", "cc"), "-shared", "-fPIC", "-o", built, source], check=True)
+    return built
+
+
+@pytest.fixture
+def gpu(library):
+    kp.settings.cupti_library = library
+    kp.settings.components = "-cuda_event"
+    loaded = ctypes.CDLL(library)
+    loaded.now.restype = c_uint64
+    loaded.launch.argtypes = c_char_p, c_uint32, c_uint32, c_uint64, c_uint64
+    loaded.download.argtypes = c_uint64, c_uint64, c_int, c_uint64, c_uint64
+    loaded.allocate.argtypes = c_uint32, c_uint64, c_uint64
+    loaded.release.argtypes = (c_uint64,)
+    yield loaded
+    c_int.in_dll(loaded, "taken").value = 0
+    c_uint32.in_dll(loaded, "version").value = 130000
+
+
+def test_work_on_two_devices_is_all_reported(gpu):
+    with kp.profile() as profile:
+        now = gpu.now()
+        gpu.launch(b"_Z4axpyIdEvPT_", 0, 7, now, now + 3 * MS)
+        gpu.launch(b"other", 1, 9, now + 2 * MS, now + 4 * MS)
+        gpu.allocate(0, 0x1000, 100)
+        gpu.allocate(1, 0x2000, 200)
+        gpu.release(0x1000)
+        gpu.release(0x9000)
+    assert profile.events()[["label", "device", "stream"]].values.tolist() == [["axpy", 0, 7], ["other", 1, 9]]
+    totals = profile.summary()
+    assert (totals["kernel_s"], totals["device_busy_s"]) == pytest.approx((0.005, 0.004))
+    assert [totals["peak_bytes"][f"cuda:{device}"] for device in (0, 1)] == [100, 200]
+    assert [totals["end_bytes"][f"cuda:{device}"] for device in (0, 1)] == [0, 200]
+    assert line_with(profile, "axpy").device_s == pytest.approx(0.003)
+    kernel = only(profile.kernels(), full_name="void axpy<double>(double*)")
+    assert (kernel.grid, kernel.block) == ((2**31 - 1, 65535, 3), (1024, 2, 64))
+    assert (kernel.registers, kernel.shared_bytes) == (255, 227 << 10)
+
+
+def test_zero_reversed_and_far_timestamps_are_left_out_and_counted(gpu):
+    with kp.profile() as profile:
+        now = gpu.now()
+        for start, end in ((now, now + MS), (0, 0), (0, now), (now, 0), (now + MS, now), (2**62, 2**62 + 5)):
+            gpu.launch(b"k", 0, 7, start, end)
+    totals = profile.summary()
+    assert (totals["kernel_count"], totals["dropped"], totals["kernel_s"]) == (1, 5, pytest.approx(0.001))
+    assert [warning[:16] for warning in profile.warnings] == ["5 GPU operations"]
+
+
+def test_dropped_and_missing_records_are_counted_once(gpu):
+    with kp.profile() as profile:
+        for _ in range(5):
+            gpu.launch_unrecorded()
+        c_uint64.in_dll(gpu, "dropped").value = 3
+    assert profile.summary()["dropped"] == 5
+    assert [warning[:17] for warning in profile.warnings] == ["CUPTI dropped 3 r", "2 kernel launches"]
+
+
+@pytest.mark.parametrize("pinned", [False, True])
+def test_a_blocked_download_is_split_into_waiting_and_copying(gpu, pinned):
+    with kp.profile() as profile:
+        now = gpu.now()
+        gpu.launch(b"k", 0, 7, now, now + 200 * MS)
+        gpu.download(0, 4096, pinned, now + 200 * MS, now + 210 * MS)
+    copy = only(profile.copies(), direction="d2h", bytes=4096, pinned=pinned)
+    assert copy.device_s == pytest.approx(0.01)
+    assert 0.1 < copy.wait_s <= 0.2
+    assert 0.01 <= copy.host_s < 0.1
+    assert line_with(profile, "gpu.download").wait_s == profile.summary()["wait_s"] == pytest.approx(copy.wait_s)
+
+
+def test_a_download_behind_an_earlier_cells_kernels_is_waiting(gpu):
+    with kp.profile() as profile:
+        now = gpu.now()
+        gpu.download(0, 8, False, now + 200 * MS, now + 201 * MS)
+    assert profile.summary()["wait_s"] > 0.1 > profile.summary()["transfer_host_s"]
+
+
+def test_labelled_kernels_sections_and_functions_share_the_same_work(gpu):
+    def step():
+        now = gpu.now()
+        gpu.launch(b"k", 0, 7, now, now + MS)
+
+    with kp.profile() as profile:
+        with kp.kernel("outer"):
+            step()
+            with kp.section("late"), kp.kernel("inner"):
+                step()
+                step()
+        step()
+    rows = profile.kernels()[["name", "count", "launches", "timer"]].values.tolist()
+    assert sorted(rows) == [["inner", 1, 2, "cupti"], ["k", 1, 1, "cupti"], ["outer", 1, 1, "cupti"]]
+    assert only(profile.tree(), label="outer").device_s == pytest.approx(0.003)
+    assert only(profile.tree(), label="late").device_s == pytest.approx(0.002)
+    for by in ("regions", "calls"):
+        assert profile.tree(by).device_self_s.sum() == pytest.approx(0.004)
+    assert only(profile.tree("calls"), label="k", depth=2)["count"] == 4
+    assert profile.lines(inclusive=True).kernels.sum() == 2 * profile.lines().kernels.sum() == 8
+
+
+def test_a_thread_with_no_python_frames_borrows_the_waiting_line(gpu):
+    libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+    start_and_join = ctypes.PyDLL(None).pthread_create
+    with kp.profile() as profile, kp.region("waiting"):
+        (start_and_join(ctypes.byref(thread), None, gpu.launch_unrecorded, None), libc.pthread_join(thread, None))
+    calls = profile._trace.calls
+    assert calls.thread[0] != threading.get_native_id()
+    assert (calls.borrowed[0], calls.span[0]) == (True, 0)
+    assert profile._events.place(calls.stack)["line"][0] == only(profile.events(), label="waiting").line + 1
+
+
+def test_when_cupti_is_taken_the_profile_says_so_and_measures_the_rest(gpu):
+    c_int.in_dll(gpu, "taken").value = 1
+    with kp.profile("+gpu_trace") as profile, kp.region("r"):
+        pass
+    assert "another profiler holds CUPTI" in profile.warnings[0]
+    assert math.isnan(profile.summary()["kernel_s"])
+    assert profile.tree().label.tolist() == ["r"]
+
+
+@pytest.mark.parametrize(("version", "finalizes"), [(23, False), (24, True)])
+def test_cupti_is_finalized_from_cuda_12_6_on(gpu, version, finalizes):
+    c_uint32.in_dll(gpu, "version").value = version
+    before = c_int.in_dll(gpu, "finalized").value
+    with kp.profile() as profile:
+        pass
+    assert c_int.in_dll(gpu, "finalized").value - before == finalizes
+    assert ("stay a little slower" in " ".join(profile.warnings)) != finalizes
+
+
+def test_a_file_that_is_not_cupti_is_named(tmp_path):
+    (tmp_path / "libcupti.so").write_text("not a library")
+    kp.settings.cupti_library = tmp_path / "libcupti.so"
+    with kp.profile("gpu_trace") as profile:
+        pass
+    assert f"{tmp_path}/libcupti.so cannot be used" in profile.warnings[0]
