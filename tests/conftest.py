@@ -3,10 +3,10 @@ import subprocess
 import sys
 
 import pytest
-from support.shell import Notebook
 
 import gpuprof_nb as kp
 from gpuprof_nb.record.cuda import driver
+from support.shell import Notebook
 
 NO_GPU = "needs an NVIDIA GPU"
 
@@ -25,7 +25,7 @@ def pytest_collection_modifyitems(items):
 def pytest_pyfunc_call(pyfuncitem):
     if not pyfuncitem.get_closest_marker("isolated") or os.environ.get("GPUPROF_TEST_ISOLATED"):
         return None
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", pyfuncitem.nodeid]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short", pyfuncitem.nodeid]
     env = {**os.environ, "GPUPROF_TEST_ISOLATED": "1"}
     done = subprocess.run(command, cwd=pyfuncitem.config.rootpath, env=env, capture_output=True, text=True)
     if done.returncode:

@@ -47,7 +47,7 @@ class Correlated:
     def op_share(self) -> Floats:
         """Each operation's share of its call: a graph launch has many."""
         call = self.trace.operations.call
-        return 1 / lookup(sum_by(call, 1, len(self.trace.calls)), call, np.inf)
+        return np.asarray(1 / lookup(sum_by(call, 1, len(self.trace.calls)), call, np.inf))
 
     @cached_property
     def op_labels(self) -> tuple[Ints, list[str]]:

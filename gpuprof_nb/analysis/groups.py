@@ -57,7 +57,8 @@ def nearest(parent: Ints, wanted: Bools) -> Ints:
 
 
 def depths(parent: Ints) -> Ints:
-    depth, above = (parent != NONE).astype(np.int64), parent
+    depth: Ints = (parent != NONE).astype(np.int64)
+    above = parent
     while (above != NONE).any():
         depth, above = depth + lookup(depth, above, 0), lookup(above, above, NONE)
     return depth

@@ -23,7 +23,7 @@ class Coverage:
 
     def within(self, start: Ints, end: Ints) -> Ints:
         """How much of each interval is covered."""
-        return np.maximum(self._before(end) - self._before(start), 0)
+        return np.asarray(np.maximum(self._before(end) - self._before(start), 0))
 
     def covers(self, time: Ints) -> Bools:
         last = np.searchsorted(self.start, time, side="right") - 1

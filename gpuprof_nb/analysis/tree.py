@@ -71,7 +71,7 @@ def _span_label(kind: str, label: str) -> str:
 def _op_host_ns(events: Correlated) -> Floats:
     """NaN where the call was not seen, or was on a library's thread while its caller's clock ran on."""
     call_ns = np.where(events.trace.calls.borrowed, np.nan, events.call_ns)
-    return lookup(call_ns, events.trace.operations.call, np.nan) * events.op_share
+    return np.asarray(lookup(call_ns, events.trace.operations.call, np.nan) * events.op_share)
 
 
 def _self_ns(events: Correlated, own: Bools, is_leaf: Bools) -> Floats:

@@ -50,7 +50,7 @@ def split_calls(trace: Trace, site: Ints) -> CallCosts:
     pending = _pending_work(trace)
     before_own_work = pending.within(start, np.minimum(end, work_starts[owner]))
     must_block = calls_with(is_transfer(ran) & (ran.direction == Direction.D2H) & ~ran.pinned)
-    blocked_copy = (calls.kind == CallKind.COPY) & (work_starts != NEVER) & (must_block | (work_starts < end))
+    blocked_copy = (calls.kind == CallKind.COPY) & transfers & (must_block | (work_starts < end))
     # Freeing and loading may synchronise. They did if the GPU had run dry by their end.
     drained = np.isin(calls.kind, (CallKind.FREE, CallKind.LOAD)) & ~pending.covers(end)
 

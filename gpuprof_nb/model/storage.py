@@ -91,6 +91,8 @@ def _fits(value: Any, declared: Any) -> bool:
 def _read_table(archive: zipfile.ZipFile, name: str, kind: type[Table]) -> Table:
     stored = _read_parquet(archive, name)
     wanted = [each.name for each in fields(kind) if each.name in stored.column_names]
+    if any(stored[each].null_count for each in wanted):
+        raise ValueError(f"{name} has gaps")
     return kind.of(stored.num_rows, **{each: stored[each].to_numpy() for each in wanted})
 
 
@@ -101,6 +103,7 @@ def _check(trace: Trace) -> None:
     for name, table in trace.tables().items():
         for each in fields(table):
             values, target = getattr(table, each.name), each.metadata.get("rows_of")
+            limit: Any
             if target == name:
                 limit = np.arange(len(table))
             else:

@@ -7,6 +7,7 @@ never indented, as that would change multi-line strings, and every line keeps it
 import ast
 import copy
 import re
+from typing import Any
 
 from IPython.core import inputtransformer2
 from IPython.core.interactiveshell import InteractiveShell
@@ -24,7 +25,8 @@ def mark_cell(lines: list[str]) -> list[str]:
         return lines
     code = inputtransformer2.leading_empty_lines(lines[1:])
     blank = ["\n"] * (len(lines) - 1 - len(code))
-    for tidy in inputtransformer2.TransformerManager().cleanup_transforms:
+    manager: Any = inputtransformer2.TransformerManager()
+    for tidy in manager.cleanup_transforms:
         code = tidy(code)
     return [f"{_MARKER + (match[1] or '')!r}\n", *blank, *inputtransformer2.cell_magic(code)]
 

@@ -14,7 +14,11 @@ def check_label(label: object) -> str:
 
 def check_amount(name: str, amount: object) -> float:
     # A device scalar would convert too, but only by waiting for the GPU.
-    if not hasattr(amount, "__float__") or hasattr(amount, "__cuda_array_interface__"):
+    if (
+        not hasattr(amount, "__float__")
+        or hasattr(amount, "__cuda_array_interface__")
+        or getattr(amount, "ndim", 0) != 0
+    ):
         raise BadTypeError(f"{name} must be a number on the host, not {type(amount).__name__}.")
     number = float(amount)
     if not 0 <= number < math.inf:

@@ -39,7 +39,6 @@ class Recording:
         self.interrupt: BaseException | None = None
         self._components: list[Component] = []
         self._statement = 0
-        self._times_statements = False
 
     def start(self, caller: FrameType) -> None:
         """Record what `caller` runs from here on."""
@@ -61,13 +60,11 @@ class Recording:
             raise
         finally:
             self.session.caller = None
-        running = self.session.running
-        self._times_statements = "cuda_event" in running and "gpu_trace" not in running
         self._origin_ns = core.now_ns()
 
     def statement(self, line: int) -> None:
         """A top-level statement of the caller begins. Without CUPTI, events time each one."""
-        if self._times_statements:
+        if "gpu_trace" not in self.session.running and "cuda_event" in self.session.running:
             core.close_span(self._statement)
             self._statement = core.open_span(SpanKind.STATEMENT, str(line))
 

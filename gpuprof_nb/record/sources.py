@@ -57,6 +57,8 @@ def _library_name(path: str, folders: list[str], main_path: str) -> str | None:
     """A short name if the file is not the user's."""
     if path.startswith("<") or not path:
         return None if path == main_path or path.startswith(_TYPED_IN) else path or "<unknown>"
+    if path == "__init__":  # the frame that Python 3.13 and 3.14 put around a specialised constructor call
+        return path
     for marker in ("/site-packages/", "/dist-packages/"):
         if marker in path:
             return path.rpartition(marker)[2]

@@ -2,6 +2,7 @@ import gc
 
 import numpy as np
 import pytest
+
 from support.programs import SPIN_SOURCE
 
 

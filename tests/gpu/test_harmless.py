@@ -9,10 +9,10 @@ import time
 
 import numpy as np
 import pytest
-from support.tables import only
 
 import gpuprof_nb as kp
 from gpuprof_nb.record.cuda import cupti
+from support.tables import only
 
 
 def torch_profiler(torch, **options):
@@ -62,15 +62,17 @@ def test_a_scheduled_torch_profiler_is_left_alone_while_it_warms_up(torch, spin)
 
 
 @pytest.mark.isolated
-def test_torch_profiler_started_inside_ours_works_and_ours_says_what_it_lost(torch, spin):
-    with kp.profile() as ours:
-        spin(0.001)
-        with torch_profiler(torch) as theirs:
+def test_torch_profiler_started_inside_ours_is_given_cupti(torch, spin):
+    for _ in range(2):
+        with kp.profile() as ours:
             spin(0.001)
-            torch.cuda.synchronize()
-        spin(0.001)
-    assert spins_seen_by(theirs) >= 1
-    assert ours.summary()["kernel_count"] == 3 or "another profiler" in " ".join(ours.warnings)
+            with torch_profiler(torch) as theirs, kp.kernel("k"):
+                spin(0.01)
+                torch.cuda.synchronize()
+        assert spins_seen_by(theirs) == 1
+        assert only(ours.kernels(), timer="cuda_event").total_s >= 0.01
+        assert np.isnan(ours.summary()["kernel_count"])
+        assert ["took CUPTI" in warning for warning in ours.warnings] == [True]
     with kp.profile() as later:
         spin(0.001)
     assert (later.summary()["kernel_count"], later.warnings) == (1, [])
@@ -147,7 +149,8 @@ def test_a_pool_forked_while_recording(spin):
 def test_an_illegal_access_is_the_users_error_with_a_partial_profile(notebook, cp):
     notebook.run("""import cupy as cp
 crash = cp.RawKernel('extern "C" __global__ void crash(int* p) { *p = 1; }', 'crash')""")
-    cell = "%%kprofile -o p\nheld = kp.label(cp.ones(9), 'held')\nwith kp.region('r'):\n    crash((1,), (1,), (8,))\nheld.get()"
+    cell = "%%kprofile -o p\nheld = kp.label(cp.ones(9), 'held')\n"
+    cell += "with kp.region('r'):\n    crash((1,), (1,), (8,))\nheld.get()"
     assert "llegal" in str(notebook.attempt(cell).error_in_exec)
     profile = notebook.names["p"]
     assert np.isnan(only(profile.allocations(), label="held").end_s)

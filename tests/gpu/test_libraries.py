@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support.tables import line_with, only
 
 import gpuprof_nb as kp
+from support.tables import line_with, only
 
 
 def profile_warm(work):

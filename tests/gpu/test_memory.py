@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from support.tables import line_with, only
 
 import gpuprof_nb as kp
+from support.tables import line_with, only
 
 MB = 1 << 20
 

@@ -8,11 +8,11 @@ import time
 
 import numpy as np
 import pytest
-from support.programs import SPIN_SOURCE
-from support.tables import line_with, only
 
 import gpuprof_nb as kp
 from gpuprof_nb.record.cuda import driver
+from support.programs import SPIN_SOURCE
+from support.tables import line_with, only
 
 
 def about(seconds):
@@ -29,7 +29,7 @@ def test_a_kernel_that_outlives_its_cell_is_device_time_on_its_line(notebook, cp
     assert totals["wall_s"] >= totals["drain_s"] > 0.045
     kernel = only(profile.kernels(), name="spin", timer="cupti", count=1, grid=(3, 2, 1), block=(32, 4, 2))
     assert kernel.shared_bytes == 256
-    assert kernel.registers == notebook.names["spin"].num_regs
+    assert kernel.registers == max(16, notebook.names["spin"].num_regs)  # a launch takes at least 16
 
 
 def test_nested_regions_count_nothing_twice(spin):
@@ -182,7 +182,8 @@ def test_threads_keep_their_own_regions_and_allocations(cp, spin):
             thread.join()
     for name, count in (("a", 300), ("b", 500)):
         assert only(profile.tree(), path=(name, "spin"))["count"] == count
-        assert only(profile.tree(), path=(name,)).alloc_bytes == count * count
+        # Each round also makes spin's argument, a NumPy scalar.
+        assert only(profile.tree(), path=(name,)).alloc_bytes == count * (count + 8)
 
 
 def test_asyncio_tasks_keep_their_own_kernels(spin):

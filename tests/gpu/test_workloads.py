@@ -6,6 +6,7 @@ from bisect import bisect
 from collections import Counter
 
 import pytest
+
 from support.programs import COPIES, YAX, cells, check_yax, copies_by_line
 from support.tables import line_with, only
 

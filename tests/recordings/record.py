@@ -7,11 +7,10 @@ import lzma
 import sys
 from pathlib import Path
 
-from support.programs import COPIES, YAX, cells
-from support.shell import Notebook
-
 from gpuprof_nb.api import recorder
 from gpuprof_nb.record.raw import layout
+from support.programs import COPIES, YAX, cells
+from support.shell import Notebook
 
 
 def without_paths(raw):

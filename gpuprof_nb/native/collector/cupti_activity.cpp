@@ -47,7 +47,8 @@ uint32_t kernel_name(const char* symbol) {
     const std::lock_guard guard(state.names_mutex);
     uint32_t& id = state.demangled_ids[symbol];
     if (id == 0) {
-        const std::unique_ptr<char, void (*)(void*)> plain(abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
+        const std::unique_ptr<char, void (*)(void*)> plain(abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr),
+                                                           std::free);
         const char* name = plain ? plain.get() : symbol;
         id = gp_intern(name, std::strlen(name));
     }
@@ -91,7 +92,8 @@ GpDirection direction(uint8_t copy_kind) {
 
 template <class Copy>
 GpRecord decode_copy(const Copy& copy) {
-    const bool pinned = copy.srcKind == CUPTI_ACTIVITY_MEMORY_KIND_PINNED || copy.dstKind == CUPTI_ACTIVITY_MEMORY_KIND_PINNED;
+    const bool pinned =
+        copy.srcKind == CUPTI_ACTIVITY_MEMORY_KIND_PINNED || copy.dstKind == CUPTI_ACTIVITY_MEMORY_KIND_PINNED;
     GpRecord record = operation(GP_COPY, copy);
     record.variant = static_cast<uint8_t>(direction(copy.copyKind) | (pinned ? GP_COPY_PINNED : 0));
     record.a = copy.bytes;

@@ -25,24 +25,24 @@ struct Arguments {
 };
 
 struct Function {
-    CUpti_CallbackId id;
     const char* name;
+    CUpti_CallbackId id;
     uint8_t kind;
     Arguments (*read)(const void* parameters);
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define PLAIN(name, kind) {CUPTI_DRIVER_TRACE_CBID_##name, #name, kind, nullptr}
-#define READ(name, kind, ...)                                               \
-    {CUPTI_DRIVER_TRACE_CBID_##name, #name, kind, [](const void* raw) {     \
-         const auto& p = *static_cast<const name##_params*>(raw);           \
-         return Arguments{__VA_ARGS__};                                     \
+#define PLAIN(name, kind) {#name, CUPTI_DRIVER_TRACE_CBID_##name, kind, nullptr}
+#define READ(name, kind, ...)                                           \
+    {#name, CUPTI_DRIVER_TRACE_CBID_##name, kind, [](const void* raw) { \
+         const auto& p = *static_cast<const name##_params*>(raw);       \
+         return Arguments{__VA_ARGS__};                                 \
      }}
 // Most functions have a twin for the per-thread default stream.
 #define SYNC(name, kind) PLAIN(name, kind), PLAIN(name##_ptds, kind)
 #define TWINS(name, kind) PLAIN(name, kind), PLAIN(name##_ptsz, kind)
 #define ASYNC(name, kind) READ(name, kind, p.hStream), READ(name##_ptsz, kind, p.hStream)
-#define SYNC_COPY(name, to, from)                                     \
+#define SYNC_COPY(name, to, from)                                      \
     READ(name, GP_CALL_COPY, nullptr, address(p.to), address(p.from)), \
         READ(name##_ptds, GP_CALL_COPY, nullptr, address(p.to), address(p.from))
 #define ASYNC_COPY(name, to, from)                                       \
@@ -67,39 +67,70 @@ constexpr Function kFunctions[] = {
     ASYNC_COPY(cuMemcpyDtoHAsync_v2, dstHost, srcDevice),
     ASYNC_COPY(cuMemcpyDtoDAsync_v2, dstDevice, srcDevice),
     ASYNC_COPY(cuMemcpyPeerAsync, dstDevice, srcDevice),
-    SYNC(cuMemcpy2D_v2, GP_CALL_COPY), SYNC(cuMemcpy2DUnaligned_v2, GP_CALL_COPY),
-    SYNC(cuMemcpy3D_v2, GP_CALL_COPY), SYNC(cuMemcpy3DPeer, GP_CALL_COPY),
-    SYNC(cuMemcpyHtoA_v2, GP_CALL_COPY), SYNC(cuMemcpyAtoH_v2, GP_CALL_COPY),
-    SYNC(cuMemcpyDtoA_v2, GP_CALL_COPY), SYNC(cuMemcpyAtoD_v2, GP_CALL_COPY), SYNC(cuMemcpyAtoA_v2, GP_CALL_COPY),
-    ASYNC(cuMemcpy2DAsync_v2, GP_CALL_COPY), ASYNC(cuMemcpy3DAsync_v2, GP_CALL_COPY),
+    SYNC(cuMemcpy2D_v2, GP_CALL_COPY),
+    SYNC(cuMemcpy2DUnaligned_v2, GP_CALL_COPY),
+    SYNC(cuMemcpy3D_v2, GP_CALL_COPY),
+    SYNC(cuMemcpy3DPeer, GP_CALL_COPY),
+    SYNC(cuMemcpyHtoA_v2, GP_CALL_COPY),
+    SYNC(cuMemcpyAtoH_v2, GP_CALL_COPY),
+    SYNC(cuMemcpyDtoA_v2, GP_CALL_COPY),
+    SYNC(cuMemcpyAtoD_v2, GP_CALL_COPY),
+    SYNC(cuMemcpyAtoA_v2, GP_CALL_COPY),
+    ASYNC(cuMemcpy2DAsync_v2, GP_CALL_COPY),
+    ASYNC(cuMemcpy3DAsync_v2, GP_CALL_COPY),
     ASYNC(cuMemcpy3DPeerAsync, GP_CALL_COPY),
-    ASYNC(cuMemcpyHtoAAsync_v2, GP_CALL_COPY), ASYNC(cuMemcpyAtoHAsync_v2, GP_CALL_COPY),
-    ASYNC(cuMemcpyBatchAsync, GP_CALL_COPY), ASYNC(cuMemcpyBatchAsync_v2, GP_CALL_COPY),
-    ASYNC(cuMemcpy3DBatchAsync, GP_CALL_COPY), ASYNC(cuMemcpy3DBatchAsync_v2, GP_CALL_COPY),
+    ASYNC(cuMemcpyHtoAAsync_v2, GP_CALL_COPY),
+    ASYNC(cuMemcpyAtoHAsync_v2, GP_CALL_COPY),
+    ASYNC(cuMemcpyBatchAsync, GP_CALL_COPY),
+    ASYNC(cuMemcpyBatchAsync_v2, GP_CALL_COPY),
+    ASYNC(cuMemcpy3DBatchAsync, GP_CALL_COPY),
+    ASYNC(cuMemcpy3DBatchAsync_v2, GP_CALL_COPY),
 
-    SYNC(cuMemsetD8_v2, GP_CALL_MEMSET), SYNC(cuMemsetD16_v2, GP_CALL_MEMSET), SYNC(cuMemsetD32_v2, GP_CALL_MEMSET),
-    SYNC(cuMemsetD2D8_v2, GP_CALL_MEMSET), SYNC(cuMemsetD2D16_v2, GP_CALL_MEMSET), SYNC(cuMemsetD2D32_v2, GP_CALL_MEMSET),
-    ASYNC(cuMemsetD8Async, GP_CALL_MEMSET), ASYNC(cuMemsetD16Async, GP_CALL_MEMSET), ASYNC(cuMemsetD32Async, GP_CALL_MEMSET),
-    ASYNC(cuMemsetD2D8Async, GP_CALL_MEMSET), ASYNC(cuMemsetD2D16Async, GP_CALL_MEMSET),
+    SYNC(cuMemsetD8_v2, GP_CALL_MEMSET),
+    SYNC(cuMemsetD16_v2, GP_CALL_MEMSET),
+    SYNC(cuMemsetD32_v2, GP_CALL_MEMSET),
+    SYNC(cuMemsetD2D8_v2, GP_CALL_MEMSET),
+    SYNC(cuMemsetD2D16_v2, GP_CALL_MEMSET),
+    SYNC(cuMemsetD2D32_v2, GP_CALL_MEMSET),
+    ASYNC(cuMemsetD8Async, GP_CALL_MEMSET),
+    ASYNC(cuMemsetD16Async, GP_CALL_MEMSET),
+    ASYNC(cuMemsetD32Async, GP_CALL_MEMSET),
+    ASYNC(cuMemsetD2D8Async, GP_CALL_MEMSET),
+    ASYNC(cuMemsetD2D16Async, GP_CALL_MEMSET),
     ASYNC(cuMemsetD2D32Async, GP_CALL_MEMSET),
 
-    PLAIN(cuCtxSynchronize, GP_CALL_SYNC), PLAIN(cuCtxSynchronize_v2, GP_CALL_SYNC),
-    PLAIN(cuEventSynchronize, GP_CALL_SYNC), TWINS(cuStreamSynchronize, GP_CALL_SYNC),
+    PLAIN(cuCtxSynchronize, GP_CALL_SYNC),
+    PLAIN(cuCtxSynchronize_v2, GP_CALL_SYNC),
+    PLAIN(cuEventSynchronize, GP_CALL_SYNC),
+    TWINS(cuStreamSynchronize, GP_CALL_SYNC),
 
-    PLAIN(cuMemAlloc_v2, GP_CALL_ALLOC), PLAIN(cuMemAllocPitch_v2, GP_CALL_ALLOC), PLAIN(cuMemAllocManaged, GP_CALL_ALLOC),
-    PLAIN(cuMemAllocHost_v2, GP_CALL_ALLOC), PLAIN(cuMemHostAlloc, GP_CALL_ALLOC), PLAIN(cuMemMap, GP_CALL_ALLOC),
-    TWINS(cuMemAllocAsync, GP_CALL_ALLOC), TWINS(cuMemAllocFromPoolAsync, GP_CALL_ALLOC),
-    PLAIN(cuMemFree_v2, GP_CALL_FREE), PLAIN(cuMemFreeHost, GP_CALL_FREE), PLAIN(cuMemUnmap, GP_CALL_FREE),
+    PLAIN(cuMemAlloc_v2, GP_CALL_ALLOC),
+    PLAIN(cuMemAllocPitch_v2, GP_CALL_ALLOC),
+    PLAIN(cuMemAllocManaged, GP_CALL_ALLOC),
+    PLAIN(cuMemAllocHost_v2, GP_CALL_ALLOC),
+    PLAIN(cuMemHostAlloc, GP_CALL_ALLOC),
+    PLAIN(cuMemMap, GP_CALL_ALLOC),
+    TWINS(cuMemAllocAsync, GP_CALL_ALLOC),
+    TWINS(cuMemAllocFromPoolAsync, GP_CALL_ALLOC),
+    PLAIN(cuMemFree_v2, GP_CALL_FREE),
+    PLAIN(cuMemFreeHost, GP_CALL_FREE),
+    PLAIN(cuMemUnmap, GP_CALL_FREE),
     TWINS(cuMemFreeAsync, GP_CALL_FREE),
 
-    PLAIN(cuModuleLoad, GP_CALL_LOAD), PLAIN(cuModuleLoadData, GP_CALL_LOAD), PLAIN(cuModuleLoadDataEx, GP_CALL_LOAD),
-    PLAIN(cuModuleLoadFatBinary, GP_CALL_LOAD), PLAIN(cuLibraryLoadData, GP_CALL_LOAD),
+    PLAIN(cuModuleLoad, GP_CALL_LOAD),
+    PLAIN(cuModuleLoadData, GP_CALL_LOAD),
+    PLAIN(cuModuleLoadDataEx, GP_CALL_LOAD),
+    PLAIN(cuModuleLoadFatBinary, GP_CALL_LOAD),
+    PLAIN(cuLibraryLoadData, GP_CALL_LOAD),
     PLAIN(cuLibraryLoadFromFile, GP_CALL_LOAD),
 
-    TWINS(cuStreamBeginCapture, kBeginCapture), TWINS(cuStreamBeginCapture_v2, kBeginCapture),
-    TWINS(cuStreamBeginCaptureToGraph, kBeginCapture), TWINS(cuStreamEndCapture, kEndCapture),
+    TWINS(cuStreamBeginCapture, kBeginCapture),
+    TWINS(cuStreamBeginCapture_v2, kBeginCapture),
+    TWINS(cuStreamBeginCaptureToGraph, kBeginCapture),
+    TWINS(cuStreamEndCapture, kEndCapture),
     READ(cuStreamDestroy_v2, kDestroyStream, p.hStream),
-    PLAIN(cuCtxDestroy_v2, kDestroyContext), PLAIN(cuDevicePrimaryCtxReset, kDestroyContext),
+    PLAIN(cuCtxDestroy_v2, kDestroyContext),
+    PLAIN(cuDevicePrimaryCtxReset, kDestroyContext),
     PLAIN(cuDevicePrimaryCtxReset_v2, kDestroyContext),
 };
 
@@ -127,7 +158,8 @@ void take_notice(const Function& function, const CUpti_CallbackData& call) {
     if (function.kind == kBeginCapture && entering) streams::capture_begins();
     if (function.kind == kBeginCapture && !entering && !succeeded(call)) streams::capture_ends();
     if (function.kind == kEndCapture && !entering) streams::capture_ends();
-    if (function.kind == kDestroyStream && entering) streams::about_to_destroy(function.read(call.functionParams).stream);
+    if (function.kind == kDestroyStream && entering)
+        streams::about_to_destroy(function.read(call.functionParams).stream);
     if (function.kind == kDestroyContext && entering) streams::context_about_to_go();
 }
 
@@ -188,7 +220,8 @@ void CUPTIAPI on_driver_call(void*, CUpti_CallbackDomain domain, CUpti_CallbackI
             set_in_driver(true);
             open_call = {recording, call.correlationId, gp_now_ns()};
         } else {
-            if (open_call.recording == recording && open_call.correlation == call.correlationId) log_call(*function, call);
+            if (open_call.recording == recording && open_call.correlation == call.correlationId)
+                log_call(*function, call);
             open_call.recording = 0;
             set_in_driver(false);
         }

@@ -53,7 +53,8 @@ Block allocated(CUpti_CallbackId id, const CUpti_CallbackData& call) {
         }
         // During a capture these only add a node to the graph.
         case ID(cuMemAllocAsync):
-        case ID(cuMemAllocAsync_ptsz): return streams::capture_open() ? Block{} : on_device<cuMemAllocAsync_params>(call);
+        case ID(cuMemAllocAsync_ptsz):
+            return streams::capture_open() ? Block{} : on_device<cuMemAllocAsync_params>(call);
         case ID(cuMemAllocFromPoolAsync):
         case ID(cuMemAllocFromPoolAsync_ptsz):
             return streams::capture_open() ? Block{} : on_device<cuMemAllocFromPoolAsync_params>(call);

@@ -54,7 +54,7 @@ uint32_t gp_cupti_load(const char* path) {
     void* library = dlopen(path, RTLD_LAZY);
     Cupti found;
     bool complete = library != nullptr;
-#define GPUPROF_FIND(function)                                                                  \
+#define GPUPROF_FIND(function)                                                                            \
     if (complete) found.function = reinterpret_cast<decltype(found.function)>(dlsym(library, #function)); \
     complete = found.function != nullptr;
     GPUPROF_CUPTI_FUNCTIONS(GPUPROF_FIND)

@@ -111,7 +111,10 @@ bool add_chunk(ThreadLog& thread, const GpRecord& record) {
 }
 
 GpChunkHeader header(GpChunkType type, uint32_t thread, size_t payload_bytes) {
-    return {{'K', 'P', 'C', 'H'}, GP_LAYOUT_VERSION, static_cast<uint16_t>(type), thread,
+    return {{'K', 'P', 'C', 'H'},
+            GP_LAYOUT_VERSION,
+            static_cast<uint16_t>(type),
+            thread,
             static_cast<uint32_t>(payload_bytes)};
 }
 
@@ -173,8 +176,13 @@ void gp_append(const GpRecord* record) {
 
 uint32_t gp_intern(const char* text, size_t length) {
     uint32_t id = 0;
-    const std::string_view key(text, strnlen(text, length));
     without_throwing([&] {
+        std::string_view key(text, length);
+        std::string escaped;  // NUL ends a string in a chunk
+        if (key.find('\0') != std::string_view::npos) {
+            for (const char each : key) escaped += each == '\0' ? std::string("\\x00") : std::string(1, each);
+            key = escaped;
+        }
         Log& log = process_wide<Log>();
         const std::lock_guard guard(log.strings_mutex);
         auto found = log.string_ids.find(key);

@@ -41,28 +41,32 @@ enum GpRecordKind {
     GP_SPAN_EVENT,   // a: nanoseconds between its two CUDA events
     GP_FLOPS,        // a: flops, as a double
     GP_EXTRA_POP,
-    GP_CALL_NAME,    // unit: driver function
-    GP_CALL,         // variant: GpCallKind and flags; unit: driver function; name: correlation;
-                     // a, b: a copy's destination and source
-    GP_KERNEL,       // unit: device; stack: correlation; span: stream; a: grid, 32:16:16 bits from
-                     // the low end; b: block 11:11:8, registers 10, shared bytes 24
-    GP_COPY,         // as a kernel; variant: GpDirection and GP_COPY_PINNED; a: bytes
-    GP_MEMSET,       // as a kernel; a: bytes
-    GP_ALLOC,        // variant: GpAllocator; unit: GpSpace; a: address; b: bytes
-    GP_FREE,         // as an allocation; b: bytes, if a pool held it before the recording
-    GP_ALLOC_FAILED, // b: bytes
-    GP_POOL_LEVEL,   // unit: GpSpace; b: bytes reserved
-    GP_LABEL,        // variant: GpLabelFlag; unit: GpSpace; a: address; b: bytes
-    GP_UNLABEL,      // a: address
+    GP_CALL_NAME,     // unit: driver function
+    GP_CALL,          // variant: GpCallKind and flags; unit: driver function; name: correlation;
+                      // a, b: a copy's destination and source
+    GP_KERNEL,        // unit: device; stack: correlation; span: stream; a: grid, 32:16:16 bits from
+                      // the low end; b: block 11:11:8, registers 10, shared bytes 24
+    GP_COPY,          // as a kernel; variant: GpDirection and GP_COPY_PINNED; a: bytes
+    GP_MEMSET,        // as a kernel; a: bytes
+    GP_ALLOC,         // variant: GpAllocator; unit: GpSpace; a: address; b: bytes
+    GP_FREE,          // as an allocation; b: bytes, if a pool held it before the recording
+    GP_ALLOC_FAILED,  // b: bytes
+    GP_POOL_LEVEL,    // unit: GpSpace; b: bytes reserved
+    GP_LABEL,         // variant: GpLabelFlag; unit: GpSpace; a: address; b: bytes
+    GP_UNLABEL,       // a: address
 };
 
-enum GpSpanKind {
-    GP_STAGE, GP_REGION, GP_SECTION, GP_LABELLED_KERNEL, GP_DEEP_COPY, GP_FENCE, GP_MARK, GP_STATEMENT
-};
+enum GpSpanKind { GP_STAGE, GP_REGION, GP_SECTION, GP_LABELLED_KERNEL, GP_DEEP_COPY, GP_FENCE, GP_MARK, GP_STATEMENT };
 
 enum GpCallKind {
-    GP_CALL_LAUNCH, GP_CALL_GRAPH, GP_CALL_COPY, GP_CALL_MEMSET, GP_CALL_SYNC, GP_CALL_ALLOC,
-    GP_CALL_FREE, GP_CALL_LOAD,
+    GP_CALL_LAUNCH,
+    GP_CALL_GRAPH,
+    GP_CALL_COPY,
+    GP_CALL_MEMSET,
+    GP_CALL_SYNC,
+    GP_CALL_ALLOC,
+    GP_CALL_FREE,
+    GP_CALL_LOAD,
     GP_CALL_BORROWED = 0x40,  // its line and region are the recording thread's
     GP_CALL_IDLE = 0x80,      // it failed or was captured, so no GPU work need follow
 };

@@ -34,7 +34,7 @@ struct State {
 std::atomic<int> open_captures{0};
 // Raised whenever a stream leaves the set, which outdates each thread's last_used.
 std::atomic<uint32_t> epoch{1};
-thread_local Stream last_used;
+thread_local Stream last_used;  // NOLINT(bugprone-throwing-static-initialization): two null pointers
 thread_local uint32_t last_used_epoch = 0;
 
 void mark(State& state, const Stream& stream) {

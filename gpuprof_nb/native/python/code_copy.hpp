@@ -102,7 +102,8 @@ std::optional<CodeCopy> copy_code(Memory& memory, uintptr_t address) {
 
     CodeCopy copy;
     copy.line_table.resize(static_cast<size_t>(header.ob_size));
-    if (!memory.read(copy.line_table.data(), table + offsetof(PyBytesObject, ob_sval), copy.line_table.size())) return {};
+    if (!memory.read(copy.line_table.data(), table + offsetof(PyBytesObject, ob_sval), copy.line_table.size()))
+        return {};
     copy.name = code_copy::intern_string(memory, code.co_qualname);
     copy.file = code_copy::intern_string(memory, code.co_filename);
     copy.first_line = code.co_firstlineno;

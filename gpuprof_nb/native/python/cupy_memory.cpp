@@ -79,7 +79,8 @@ Block describe(PyObject* memory, Role role) {
     block.address = static_cast<uint64_t>(number(memory, ptr_name));
     block.bytes = static_cast<uint64_t>(number(memory, size_name));
     const bool managed = role == kOwnsManaged || (role == kFromPool && pool_is_managed(memory));
-    block.space = managed ? GP_MANAGED : GP_FIRST_DEVICE + static_cast<int>(std::max<int64_t>(0, number(memory, device_name)));
+    block.space =
+        managed ? GP_MANAGED : GP_FIRST_DEVICE + static_cast<int>(std::max<int64_t>(0, number(memory, device_name)));
     block.allocator = role == kFromPool || role == kFromAsyncPool ? GP_BY_POOL : GP_BY_CUPY;
     return block;
 }
@@ -166,7 +167,8 @@ PyObject* allocate(PyObject* self, PyObject* const* args, size_t count, PyObject
     if (!outermost || requested <= 0) return pointer;
     if (pointer == nullptr) {
         log_allocation(GP_ALLOC_FAILED, GP_BY_CUPY, GP_FIRST_DEVICE, 0, static_cast<uint64_t>(requested));
-    } else if (log_new(pointer, static_cast<uint64_t>(requested), wrapper.from_async_pool) && check_levels(nullptr) != 0) {
+    } else if (log_new(pointer, static_cast<uint64_t>(requested), wrapper.from_async_pool) &&
+               check_levels(nullptr) != 0) {
         Py_CLEAR(pointer);
     }
     return pointer;
@@ -178,7 +180,9 @@ PyObject* unwrapped(PyObject* allocator) {
 
 // The wrapper answers for the allocator, so code that inspects get_allocator() sees its own.
 PyObject* wrapper_getattr(PyObject* self, PyObject* name) { return PyObject_GetAttr(unwrapped(self), name); }
-PyObject* wrapper_compare(PyObject* self, PyObject* other, int op) { return PyObject_RichCompare(unwrapped(self), unwrapped(other), op); }
+PyObject* wrapper_compare(PyObject* self, PyObject* other, int op) {
+    return PyObject_RichCompare(unwrapped(self), unwrapped(other), op);
+}
 Py_hash_t wrapper_hash(PyObject* self) { return PyObject_Hash(unwrapped(self)); }
 PyObject* wrapper_repr(PyObject* self) { return PyObject_Repr(unwrapped(self)); }
 
@@ -256,10 +260,10 @@ PyMemberDef wrapper_members[] = {{"__vectorcalloffset__", T_PYSSIZET, offsetof(W
 }  // namespace
 
 bool add_cupy_memory(PyObject* module) {
-    PyType_Slot slots[] = {{Py_tp_dealloc, as_slot(wrapper_dealloc)},   {Py_tp_call, as_slot(PyVectorcall_Call)},
-                           {Py_tp_getattro, as_slot(wrapper_getattr)},  {Py_tp_richcompare, as_slot(wrapper_compare)},
-                           {Py_tp_hash, as_slot(wrapper_hash)},         {Py_tp_repr, as_slot(wrapper_repr)},
-                           {Py_tp_members, wrapper_members},            {}};
+    PyType_Slot slots[] = {{Py_tp_dealloc, as_slot(wrapper_dealloc)},  {Py_tp_call, as_slot(PyVectorcall_Call)},
+                           {Py_tp_getattro, as_slot(wrapper_getattr)}, {Py_tp_richcompare, as_slot(wrapper_compare)},
+                           {Py_tp_hash, as_slot(wrapper_hash)},        {Py_tp_repr, as_slot(wrapper_repr)},
+                           {Py_tp_members, wrapper_members},           {}};
     PyType_Spec spec{"gpuprof_nb.TrackedAllocator", sizeof(Wrapper), 0,
                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_HAVE_VECTORCALL, slots};
     wrapper_type = reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));

@@ -57,16 +57,11 @@ PyObject* events_release(PyObject*, PyObject*) {
 }
 
 PyMethodDef functions[] = {
-    {"cupti_load", cupti_load, METH_VARARGS, nullptr},
-    {"cupti_start", cupti_start, METH_VARARGS, nullptr},
-    {"cupti_error", cupti_error, METH_NOARGS, nullptr},
-    {"cupti_evict", cupti_evict, METH_NOARGS, nullptr},
-    {"cupti_stop", cupti_stop, METH_VARARGS, nullptr},
-    {"drain_begin", drain_begin, METH_NOARGS, nullptr},
-    {"drain_wait", drain_wait, METH_VARARGS, nullptr},
-    {"events_collect", events_collect, METH_VARARGS, nullptr},
-    {"events_release", events_release, METH_NOARGS, nullptr},
-    {},
+    {"cupti_load", cupti_load, METH_VARARGS, nullptr},        {"cupti_start", cupti_start, METH_VARARGS, nullptr},
+    {"cupti_error", cupti_error, METH_NOARGS, nullptr},       {"cupti_evict", cupti_evict, METH_NOARGS, nullptr},
+    {"cupti_stop", cupti_stop, METH_VARARGS, nullptr},        {"drain_begin", drain_begin, METH_NOARGS, nullptr},
+    {"drain_wait", drain_wait, METH_VARARGS, nullptr},        {"events_collect", events_collect, METH_VARARGS, nullptr},
+    {"events_release", events_release, METH_NOARGS, nullptr}, {},
 };
 
 }  // namespace

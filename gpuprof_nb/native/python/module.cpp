@@ -95,8 +95,16 @@ PyObject* log_label(PyObject*, PyObject* args) {
     unsigned long long bytes = 0;
     if (PyArg_ParseTuple(args, "s#iiKK", &label, &length, &flags, &space, &address, &bytes) == 0) return nullptr;
     if (gp_recording() == 0) Py_RETURN_NONE;
-    const GpRecord record{GP_LABEL, static_cast<uint8_t>(flags), static_cast<uint16_t>(space),
-                          gp_intern(label, static_cast<size_t>(length)), 0, 0, gp_now_ns(), 0, address, bytes};
+    const GpRecord record{GP_LABEL,
+                          static_cast<uint8_t>(flags),
+                          static_cast<uint16_t>(space),
+                          gp_intern(label, static_cast<size_t>(length)),
+                          0,
+                          0,
+                          gp_now_ns(),
+                          0,
+                          address,
+                          bytes};
     gp_append(&record);
     Py_RETURN_NONE;
 }
@@ -115,7 +123,8 @@ PyMethodDef functions[] = {
     {},
 };
 
-PyModuleDef definition = {PyModuleDef_HEAD_INIT, "gpuprof_nb.native._core", nullptr, -1, functions, nullptr, nullptr, nullptr, nullptr};
+PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, "gpuprof_nb.native._core", nullptr, -1, functions, nullptr, nullptr, nullptr, nullptr};
 
 }  // namespace
 

@@ -63,7 +63,8 @@ public:
 private:
     // Random, so that a loop cannot fall into step with it.
     std::chrono::nanoseconds next_period() {
-        const int64_t mean = std::clamp((last_tick_ns_ - start_ns_) / kElapsedPerPeriod, kShortestPeriodNs, kLongestPeriodNs);
+        const int64_t mean =
+            std::clamp((last_tick_ns_ - start_ns_) / kElapsedPerPeriod, kShortestPeriodNs, kLongestPeriodNs);
         return std::chrono::nanoseconds(std::uniform_int_distribution<int64_t>(mean / 2, mean * 3 / 2)(random_));
     }
 
@@ -130,7 +131,8 @@ bool start() {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     without_throwing([&] {
-        control.thread = std::thread([&control, sampler = Sampler(PyThreadState_Get())]() mutable { sampler.run(control); });
+        control.thread =
+            std::thread([&control, sampler = Sampler(PyThreadState_Get())]() mutable { sampler.run(control); });
     });
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return control.thread.joinable();

@@ -70,7 +70,8 @@ int find_scope(PyObject* object, void* found) {
         *static_cast<Scope**>(found) = reinterpret_cast<Scope*>(object);
         return 1;
     }
-    const bool holds_variables = (type->tp_flags & Py_TPFLAGS_HEAPTYPE) == 0 && std::strstr(type->tp_name, "hamt") != nullptr;
+    const bool holds_variables =
+        (type->tp_flags & Py_TPFLAGS_HEAPTYPE) == 0 && std::strstr(type->tp_name, "hamt") != nullptr;
     return holds_variables && type->tp_traverse != nullptr ? type->tp_traverse(object, find_scope, found) : 0;
 }
 
@@ -87,7 +88,8 @@ void set_current(Scope* scope) {
 uint32_t intern(PyObject* text) {
     if (PyObject* known = PyDict_GetItem(label_ids, text)) return static_cast<uint32_t>(PyLong_AsUnsignedLong(known));
     PyObject* utf8 = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
-    const uint32_t id = utf8 != nullptr ? gp_intern(PyBytes_AS_STRING(utf8), static_cast<size_t>(PyBytes_GET_SIZE(utf8))) : 0;
+    const uint32_t id =
+        utf8 != nullptr ? gp_intern(PyBytes_AS_STRING(utf8), static_cast<size_t>(PyBytes_GET_SIZE(utf8))) : 0;
     PyObject* number = PyLong_FromUnsignedLong(id);
     if (utf8 == nullptr || number == nullptr || PyDict_SetItem(label_ids, text, number) != 0) PyErr_Clear();
     Py_XDECREF(utf8);
@@ -234,7 +236,8 @@ void dealloc(PyObject* self) {
 // A new reference to the one argument, `label`, as an exact str.
 PyObject* label_argument(PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
     const Py_ssize_t named = keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0;
-    if (count + named != 1 || (named == 1 && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "label") != 0)) {
+    if (count + named != 1 ||
+        (named == 1 && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "label") != 0)) {
         PyErr_SetString(PyExc_TypeError, "expected one argument, the label");
         return nullptr;
     }
@@ -336,7 +339,8 @@ PyMethodDef functions[] = {
      "region(label)\n--\n\nName a part of the program: a `with` block or a decorator. Regions nest."},
     {"stage", as_method(plain_span<GP_STAGE>), kTakesLabel,
      "stage(label)\n--\n\nName a main phase of the program, as PETSc's stages do: a `with` block or a decorator."},
-    {"push_region", as_method(push_region), kTakesLabel, "push_region(label)\n--\n\nOpen a region that `pop_region` closes."},
+    {"push_region", as_method(push_region), kTakesLabel,
+     "push_region(label)\n--\n\nOpen a region that `pop_region` closes."},
     {"pop_region", pop_region, METH_NOARGS, "pop_region()\n--\n\nClose the region that was pushed last."},
     {"detailed_span", detailed_span, METH_VARARGS, nullptr},
     {"open_span", open_span, METH_VARARGS, nullptr},
@@ -354,7 +358,8 @@ PyMethodDef span_methods[] = {
 };
 
 PyTypeObject* make_type(const char* name, int size, PyType_Slot* slots) {
-    PyType_Spec spec{name, size, 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE, slots};
+    PyType_Spec spec{name, size, 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_IMMUTABLETYPE,
+                     slots};
     return reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
 }
 
@@ -369,9 +374,11 @@ void spans::start() {
 uint32_t spans::own(PyThreadState* thread) {
     KnownScope& known = known_scope;
     const uint32_t recording = gp_recording();
-    if (known.recording != recording || known.thread_state != thread->id || known.context_version != thread->context_ver) {
+    if (known.recording != recording || known.thread_state != thread->id ||
+        known.context_version != thread->context_ver) {
         Scope* found = nullptr;
-        if (thread->context != nullptr) Py_TYPE(thread->context)->tp_traverse(thread->context, find_scope, static_cast<void*>(&found));
+        if (thread->context != nullptr)
+            Py_TYPE(thread->context)->tp_traverse(thread->context, find_scope, static_cast<void*>(&found));
         known = {recording, thread->id, thread->context_ver, id_of(first_open(found))};
     }
     return known.id;
@@ -380,8 +387,10 @@ uint32_t spans::own(PyThreadState* thread) {
 uint32_t spans::of_recording_thread() { return recording_thread_span.load(std::memory_order_relaxed); }
 
 bool add_spans(PyObject* module) {
-    PyType_Slot span_slots[] = {{Py_tp_dealloc, as_slot(dealloc<Span>)}, {Py_tp_call, as_slot(span_decorate)},
-                                {Py_tp_methods, span_methods}, {}};
+    PyType_Slot span_slots[] = {{Py_tp_dealloc, as_slot(dealloc<Span>)},
+                                {Py_tp_call, as_slot(span_decorate)},
+                                {Py_tp_methods, span_methods},
+                                {}};
     PyType_Slot scope_slots[] = {{Py_tp_dealloc, as_slot(dealloc<Scope>)}, {}};
     span_type = make_type("gpuprof_nb.Span", sizeof(Span), span_slots);
     scope_type = make_type("gpuprof_nb.Scope", sizeof(Scope), scope_slots);

@@ -78,7 +78,8 @@ bool walk(Memory& memory, uintptr_t thread_state, Visit&& visit) {
         char owner = 0;
         if (!read_value(memory, address + layout.code, frame.code) ||
             !read_value(memory, address + layout.instruction, frame.instruction) ||
-            !read_value(memory, address + layout.previous, previous) || !read_value(memory, address + layout.owner, owner)) {
+            !read_value(memory, address + layout.previous, previous) ||
+            !read_value(memory, address + layout.owner, owner)) {
             return false;
         }
         frame.code &= ~layout.code_tag_bits;

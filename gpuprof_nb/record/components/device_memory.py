@@ -18,7 +18,7 @@ class DeviceMemory(Component):
         self._patches = Patches()
         try:
             cupti.claim(self.session)
-            self._patches.callback(cupti.release, self.session)
+            self._patches.callback(cupti.release)
         except UnavailableError as error:
             told = any(str(error) in warning for warning in self.session.warnings)
             self.session.warn(f"device_memory sees only CuPy's memory{' without CUPTI.' if told else f': {error}'}")

@@ -45,4 +45,4 @@ class GpuTrace(Component):
             self.session.warn(_UNFINISHED[self._state])
             self.session.gpu_idle = self._state == _FAILED
         if self._claimed:
-            cupti.release(self.session)
+            cupti.release()

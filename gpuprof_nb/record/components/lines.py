@@ -12,7 +12,7 @@ class Lines(Component):
     def unavailable(self) -> str | None:
         if core.KNOWS_FRAMES:
             return None
-        return f"the frames of this Python ({platform.python_version()}) are unknown to it. Use 3.11 to 3.14, with the GIL."
+        return f"it cannot read this Python ({platform.python_version()}). Use 3.11 to 3.14, with the GIL."
 
     def is_missed(self) -> bool:
         return True

@@ -6,6 +6,7 @@ import re
 from gpuprof_nb.record.components.base import UnavailableError
 from gpuprof_nb.record.cuda import driver, rivals
 from gpuprof_nb.record.native import core
+from gpuprof_nb.record.patches import Patches
 from gpuprof_nb.record.session import Session
 
 BUFFER_BYTES = 1 << 20
@@ -16,7 +17,7 @@ _CUDA_12_0, _CUDA_12_6 = 18, 24  # CUPTI's API versions
 _INSTALL = "Install it with: pip install 'gpuprof_nb[cuda13]' (or cuda12, to match your CUDA)."
 
 _loaded_by: int | None = None
-_holders: list[Session] = []
+_claim: "_Claim | None" = None
 _api_version = 0
 
 
@@ -30,27 +31,62 @@ def unavailable(chosen_library: str) -> str | None:
 
 def claim(session: Session) -> None:
     """Each success needs a `release`."""
-    if session not in _holders:
+    global _claim
+    if _claim is None or _claim.session is not session:
+        _claim = _Claim(session)
+    _claim.holders += 1
+
+
+def release() -> None:
+    global _claim
+    if _claim is not None:
+        _claim.holders -= 1
+        if _claim.holders == 0:
+            ended, _claim = _claim, None
+            ended.end()
+
+
+class _Claim:
+    def __init__(self, session: Session) -> None:
         _subscribe(session)
-    _holders.append(session)
+        self.session = session
+        self.holders = 0
+        self._held = True
+        self._patches = Patches()
+        rivals.before_torch_starts(self._hand_to_torch, self._patches)
 
+    def _hand_to_torch(self) -> None:
+        """If its first start finds CUPTI taken, torch.profiler sees no GPU for the rest of the process."""
+        if self._held:
+            self._held = False
+            core.cupti_stop(_FINALIZE)
+            self._give_up("torch.profiler")
 
-def release(session: Session) -> None:
-    _holders.remove(session)
-    if session in _holders:
-        return
-    if rival := rivals.running():
-        core.cupti_stop(_LEAVE_TO_OTHER)
-        session.warn(f"{rival} was started inside this profile and is still running, so it has the GPU's records.")
-        return
-    # cuptiFinalize waits for the GPU, and would ruin a capture.
-    dropped, finalized = core.cupti_stop(_FINALIZE if session.gpu_idle else _DISABLE)
-    session.dropped += dropped
-    if dropped:
-        session.warn(f"CUPTI dropped {dropped:,} records, so GPU counts and times are too low.")
-    if not finalized:
-        why = "before CUDA 12.6" if _api_version < _CUDA_12_6 else "until a profile ends with the GPU idle"
-        session.warn(f"CUPTI cannot be detached safely {why}, so later launches stay a little slower.")
+    def _give_up(self, rival: str) -> None:
+        if "gpu_trace" in self.session.running:
+            self.session.running.remove("gpu_trace")
+        self.session.warn(
+            f"{rival} was started inside this profile and took CUPTI, which serves one profiler at a time. "
+            "Kernels, copies and other libraries' memory are missing; CUDA events still time regions."
+        )
+
+    def end(self) -> None:
+        self._patches.close()
+        session = self.session
+        if not self._held:
+            return
+        if rival := rivals.running():
+            core.cupti_stop(_LEAVE_TO_OTHER)
+            self._give_up(rival)
+            return
+        # cuptiFinalize waits for the GPU, and would ruin a capture.
+        dropped, finalized = core.cupti_stop(_FINALIZE if session.gpu_idle else _DISABLE)
+        session.dropped += dropped
+        if dropped:
+            session.warn(f"CUPTI dropped {dropped:,} records, so GPU counts and times are too low.")
+        if not finalized:
+            why = "before CUDA 12.6" if _api_version < _CUDA_12_6 else "until a profile ends with the GPU idle"
+            session.warn(f"CUPTI cannot be detached safely {why}, so later launches stay a little slower.")
 
 
 def _subscribe(session: Session) -> None:
@@ -66,16 +102,21 @@ def _subscribe(session: Session) -> None:
         raise UnavailableError(f"{path} cannot be used ({why}). {_INSTALL}")
     features = _TRACE_ACTIVITY * ("gpu_trace" in session.wanted) | _TRACE_MEMORY * ("device_memory" in session.wanted)
     result = core.cupti_start(features, BUFFER_BYTES)
-    if result == _TAKEN and rivals.is_idle_torch(core.cupti_error()):
+    if result == _TAKEN and not _holder() and rivals.is_idle_torch():
         core.cupti_evict()
         result = core.cupti_start(features, BUFFER_BYTES)
     if result == _TAKEN:
-        holder = f"another profiler ({core.cupti_error()})" if core.cupti_error() else "another profiler"
+        holder = f"another profiler ({name})" if (name := _holder()) else "another profiler"
         raise UnavailableError(
             f"{holder} holds CUPTI, which serves one at a time. Run without it, or restart the kernel."
         )
     if result:
         raise UnavailableError(f"CUPTI did not start ({core.cupti_error()}). Check that its version matches your CUDA.")
+
+
+def _holder() -> str:
+    """The subscriber's name. PyTorch gives none, and CUPTI 12 tells none."""
+    return core.cupti_error().removeprefix("CUPTI for ").replace("<not provided>", "")
 
 
 def _find() -> str | None:
@@ -86,14 +127,6 @@ def _find() -> str | None:
     try:
         from cuda.pathfinder import load_nvidia_dynamic_lib
 
-        return load_nvidia_dynamic_lib("cupti").abs_path
+        return str(load_nvidia_dynamic_lib("cupti").abs_path)
     except Exception:  # pathfinder is optional, and its errors differ between releases
         return None
-
-
-def _forget_in_child() -> None:
-    _holders.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_in_child)

@@ -1,5 +1,7 @@
 """Decodes Python stacks, and the source lines that they pass through."""
 
+from typing import Any
+
 import numpy as np
 
 from gpuprof_nb.model.schema import Sources, Stacks
@@ -30,7 +32,9 @@ def decode_stacks(decoding: Decoding) -> None:
     frames = frames.where(np.argsort(frames["stack"]))
     decoding.stack_rows = RowFinder(frames["stack"])
     files, file_of_frame = np.unique(frames["a"], return_inverse=True)
-    described = [raw.facts["files"].get(raw.strings[each], {}) if each < len(raw.strings) else {} for each in files]
+    described: list[dict[str, Any]] = [
+        raw.facts["files"].get(raw.strings[each], {}) if each < len(raw.strings) else {} for each in files
+    ]
     caller = decoding.stack_rows(frames["span"])
     offsets = np.array([each.get("line_offset", 0) for each in described], int)[file_of_frame]
     decoding.stacks = Stacks.of(

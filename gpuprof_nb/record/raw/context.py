@@ -34,7 +34,7 @@ class Decoding:
         self._origin_ns: int = raw.facts["origin_ns"]
 
     def time(self, clock_ns: NDArray[Any]) -> Ints:
-        return clock_ns - self._origin_ns
+        return np.asarray(clock_ns - self._origin_ns)
 
     def text(self, ids: NDArray[Any]) -> Ints:
         """The collector's string ids as the trace's. Strings that no table uses are left behind."""
@@ -43,7 +43,7 @@ class Decoding:
         translated = np.zeros(len(known), np.int32)
         for used in np.flatnonzero(np.bincount(ids)):
             translated[used] = self.strings.id(known[used])
-        return translated[ids]
+        return np.asarray(translated[ids])
 
     def place(self, stack_id: int) -> str:
         """ " at Cell [3], line 2", for a warning; empty if the stack has none of the user's code."""

@@ -23,7 +23,9 @@ def decode_gpu(decoding: Decoding, labels: Labels) -> tuple[Calls, Operations]:
     # Other threads go on launching while the recording starts and stops.
     in_time = (call_start_ns >= 0) & (call_start_ns <= decoding.info.body_ns)
 
-    ran = decoding.raw.of_kind(Kind.KERNEL, Kind.COPY, Kind.MEMSET)
+    # If another profiler took CUPTI midway, the first part alone would pass for the whole.
+    traced = "gpu_trace" in decoding.info.components
+    ran = decoding.raw.of_kind(*([Kind.KERNEL, Kind.COPY, Kind.MEMSET] if traced else []))
     call = _join(ran["stack"], issued["name"], np.flatnonzero(call_kind <= CallKind.MEMSET))
     start_ns, end_ns = decoding.time(ran["start_ns"]), decoding.time(ran["end_ns"])
     possible = (ran["start_ns"] > 0) & (end_ns >= start_ns)
@@ -33,7 +35,7 @@ def decode_gpu(decoding: Decoding, labels: Labels) -> tuple[Calls, Operations]:
 
     answered = np.zeros(len(issued) + 1, bool)
     answered[call] = True
-    expected = in_time & (call_kind == CallKind.LAUNCH) & ((issued["variant"] & CALL_IDLE) == 0)
+    expected = traced & in_time & (call_kind == CallKind.LAUNCH) & ((issued["variant"] & CALL_IDLE) == 0)
     _report_losses(decoding, int((ours & ~possible).sum()), int((expected & ~answered[:-1]).sum()))
 
     kept = np.flatnonzero(ours & possible)

@@ -63,7 +63,7 @@ def _space_texts(decoding: Decoding, codes: Ints) -> Ints:
 
 def _attach_labels(columns: dict[str, NDArray[Any]], key: NDArray[Any], labels: Labels) -> Bools:
     """Name each allocation that was alive at a label's address. Returns the labels with none."""
-    unmatched = (labels.flags & LabelFlag.FOREIGN) == 0
+    unmatched: Bools = (labels.flags & LabelFlag.FOREIGN) == 0
     if not unmatched.any():
         return unmatched
     asked = pd.DataFrame({"key": labels.address * 2, "time": labels.given_ns})[unmatched].reset_index()

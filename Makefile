@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# cuda12 or cuda13, to match the driver; nothing where there is none.
+EXTRA ?= $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]*Version: *\(1[2-9]\).*/cuda\1/p' | sed 's/1[4-9]/13/')
+NATIVE := $(wildcard gpuprof_nb/native/collector/* gpuprof_nb/native/python/*)
+
+.PHONY: demo test test-gpu lab lint
+.PRECIOUS: $(VENV)/.group-%
+
+demo: $(VENV)/.group-demo
+	$(BIN)/python notebooks/demo.py build/quick_start.html
+
+test: $(VENV)/.group-test
+	$(BIN)/python -m pytest
+
+test-gpu: $(VENV)/.group-test
+	@$(BIN)/python -c 'import sys, gpuprof_nb as kp; sys.exit(kp.components().set_index("name").reason["gpu_trace"] or None)'
+	$(BIN)/python -m pytest tests/gpu
+
+lab: $(VENV)/.group-lab
+	$(BIN)/jupyter lab notebooks
+
+lint: $(VENV)/.group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	$(BIN)/cmake -S . -B build/lint -DGPUPROF_STRICT=ON -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(abspath $(BIN))/python
+	$(BIN)/cmake --build build/lint --parallel 2
+	printf '%s\n' $(filter %.cpp,$(NATIVE)) | xargs -n 1 -P 2 $(BIN)/clang-tidy --quiet -p build/lint
+
+$(VENV)/.created:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	touch $@
+
+$(VENV)/.package: $(VENV)/.created pyproject.toml CMakeLists.txt $(NATIVE)
+	$(BIN)/python -m pip install --quiet --editable '.$(if $(EXTRA),[$(EXTRA)])'
+	touch $@
+
+$(VENV)/.group-%: $(VENV)/.package
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
