@@ -11,5 +11,5 @@ class Frontend:
     shows_html: bool = False
 
 
-PLAIN = Frontend(lambda profile: print(profile.text()))
+PLAIN = Frontend(lambda report: print(report.text()))
 current = PLAIN

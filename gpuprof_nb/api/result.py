@@ -10,7 +10,6 @@ from gpuprof_nb.api import frontend
 from gpuprof_nb.errors import ProfileError, one_of
 from gpuprof_nb.model.files import PathLike
 from gpuprof_nb.model.trace import Trace
-from gpuprof_nb.record.settings import settings
 
 
 class Profile:
@@ -82,9 +81,14 @@ class Profile:
         one_of("style", style, ("summary",))
         return text_report(self._events)
 
-    def show(self) -> None:
-        """Show the report: inline in a notebook, else as text."""
-        frontend.current.show(self)
+    def show(self, start_s: float | None = None, end_s: float | None = None) -> None:
+        """Show the report: inline in a notebook, else as text.
+
+        With `start_s` or `end_s`, the timeline and the memory chart show that window in full detail.
+        """
+        from gpuprof_nb.api.report import Report
+
+        frontend.current.show(Report(self._events, start_s, end_s))
 
     def save(self, path: PathLike) -> None:
         """Write a `.kprof` file, whole or not at all, for `kp.load`."""
@@ -101,12 +105,9 @@ class Profile:
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         if self._recorded is None:
             return {"text/plain": repr(self)}
-        bundle = {"text/plain": self.text()}
-        if settings.report != "text" and frontend.current.shows_html:
-            from gpuprof_nb.views.html import html_report
+        from gpuprof_nb.api.report import Report
 
-            bundle["text/html"] = html_report(self._events, settings.report)
-        return bundle
+        return Report(self._events)._repr_mimebundle_()
 
     def __repr__(self) -> str:
         if self._recorded is None:

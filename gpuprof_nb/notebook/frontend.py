@@ -13,7 +13,7 @@ from gpuprof_nb.record import sources
 
 def connect() -> Any:
     """Returns the shell, or None outside IPython."""
-    shell = get_ipython()
+    shell: Any = get_ipython()
     if shell is not None:
         frontend.current = frontend.Frontend(display, "text/html" in shell.display_formatter.active_types)
         sources.find_cell = find_cell

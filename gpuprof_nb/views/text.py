@@ -4,46 +4,85 @@ import textwrap
 import unicodedata
 
 from gpuprof_nb.analysis.correlate import Correlated
-from gpuprof_nb.views.content import Content, Listing, content
+from gpuprof_nb.analysis.events import event_table
+from gpuprof_nb.analysis.groups import NS
+from gpuprof_nb.views import units
+from gpuprof_nb.views.content import Content
+from gpuprof_nb.views.listing import Column, Listing
+from gpuprof_nb.views.window import Window
+from gpuprof_nb.views.wording import clipped, printable
 
+_MOST_ROWS = 20
+_MOST_EVENTS = 100
 _WIDEST_CELL = 56
 _PAGE_WIDTH = 110
 
 
 def text_report(events: Correlated) -> str:
-    return lay_out(content(events))
+    return lay_out(Content(events))
 
 
-def lay_out(report: Content) -> str:
-    width = max(len(name) for name, _ in report.facts)
-    facts = "\n".join(f"  {name:<{width}}  {_printable(value)}" for name, value in report.facts)
+def lay_out(report: Content, window: Window | None = None) -> str:
+    info, facts = report.events.trace.info, _facts(report)
+    width = max(len(name) for name, _ in facts)
+    headline = "\n".join(f"  {name:<{width}}  {printable(value)}" for name, value in facts)
     warnings = [
-        textwrap.fill(f"Warning: {_printable(each)}", _PAGE_WIDTH, subsequent_indent="  ") for each in report.warnings
+        textwrap.fill(f"Warning: {printable(each)}", _PAGE_WIDTH, subsequent_indent="  ") for each in info.warnings
     ]
-    tables = map(_table, report.sources + report.listings)
-    return "\n\n".join([f"Profile of {_printable(report.title)}\n{facts}", *warnings, *tables])
+    listings = [
+        *report.sources,
+        *([report.tree_listing("Regions", report.regions, 2 * _MOST_ROWS)] if report.is_annotated else []),
+        report.kernel_listing(_MOST_ROWS),
+        report.copy_listing(_MOST_ROWS),
+        report.memory_listing(),
+        *([_events_in(report, window)] if window else []),
+    ]
+    tables = [_table(each) for each in listings if each.rows or each.note]
+    return "\n\n".join([f"Profile of {printable(info.name)}\n{headline}", *warnings, *tables])
+
+
+def _facts(report: Content) -> list[tuple[str, str]]:
+    totals, time = report.totals, units.duration
+    facts = [("Recording", report.recording), ("Wall time", time(totals["wall_s"]))]
+    if totals["device_busy_s"] > 0:
+        busy = f"{time(totals['device_busy_s'])} ({units.share(totals['device_busy_s'], totals['wall_s'])})"
+        facts += [("GPU busy", busy), ("Kernels", f"{time(totals['kernel_s'])} in {totals['kernel_count']:,}")]
+        if totals["transfer_s"]:
+            moved = f"{units.size(totals['h2d_bytes'])} up, {units.size(totals['d2h_bytes'])} down"
+            on_host = f"about {time(totals['transfer_host_s'])} on the host (sampled)"
+            facts.append(("Transfers", f"{moved}; {time(totals['transfer_s'])} on the GPU, {on_host}"))
+        facts.append(("Waiting for the GPU", f"{time(totals['wait_s'])}, and {time(totals['drain_s'])} at the end"))
+    facts += [("Device", report.devices), ("Timed by", report.timers)]
+    return [(name, value) for name, value in facts if value]
+
+
+def _events_in(report: Content, window: Window) -> Listing:
+    table = event_table(report.events)
+    table = table[(table.end_s >= window.start_ns * NS) & (table.start_s <= window.end_ns * NS)]
+    shown = table.head(_MOST_EVENTS)
+    columns = [
+        Column("Start", [f"{each:.6f} s" for each in shown.start_s]),
+        Column("Took", [units.duration(each) for each in shown.end_s - shown.start_s]),
+        Column("Kind", shown.kind.tolist(), numeric=False),
+        Column("Label", shown.label.tolist(), numeric=False),
+        Column("Where", list(map(report.places.name, shown.file, shown.line)), numeric=False),
+    ]
+    later = len(table) - len(shown)
+    note = f"{later:,} later events not shown: see events()." if later else "" if len(table) else "There are none."
+    return Listing(f"Events from {window}", columns, note)
 
 
 def _table(listing: Listing) -> str:
     # Source is the widest and most ragged column, so it goes last.
-    columns = sorted(listing.columns, key=lambda each: listing.is_source and not each.numeric)
+    columns = sorted(listing.columns, key=lambda each: each.is_code)
     padded = []
     for column in columns:
-        cells = [_clipped(_printable(each)) for each in (column.title, *column.cells)]
+        cells = [clipped(printable(each), _WIDEST_CELL) for each in (column.title, *column.cells)]
         widest = max(map(_width, cells))
         gaps = [" " * (widest - _width(each)) for each in cells]
         padded.append([gap + cell if column.numeric else cell + gap for cell, gap in zip(cells, gaps, strict=True)])
     rows = ["  " + "  ".join(row).rstrip() for row in zip(*padded, strict=True)]
-    return "\n".join([_printable(listing.title), *rows, *([f"  {listing.note}"] if listing.note else [])])
-
-
-def _printable(text: str) -> str:
-    """A label must not move the terminal's cursor or break a row."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text.expandtabs(4))
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 1] + "…"
+    return "\n".join([printable(listing.title), *rows, *([f"  {listing.note}"] if listing.note else [])])
 
 
 def _width(text: str) -> int:

@@ -23,8 +23,8 @@ def size(count: float) -> str:
     return "0" if count == 0 else _scaled(count, ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")))
 
 
-def rate(count: float, seconds: float) -> str:
-    return f"{size(count / seconds)}/s" if seconds > 0 else DASH
+def rate(bytes_per_s: float) -> str:
+    return DASH if math.isnan(bytes_per_s) else f"{size(bytes_per_s)}/s"
 
 
 def whole(count: float) -> str:
@@ -32,4 +32,6 @@ def whole(count: float) -> str:
 
 
 def share(part: float, total: float) -> str:
-    return f"{part / total:.0%}" if total > 0 and not math.isnan(part) else DASH
+    if not total > 0 or math.isnan(part):
+        return DASH
+    return "<1%" if 0 < part / total < 0.005 else ">99%" if 0.995 <= part / total < 1 else f"{part / total:.0%}"

@@ -1,0 +1,69 @@
+"""Fewer points and intervals than were recorded, with every spike kept."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuprof_nb.analysis.intervals import Coverage
+from gpuprof_nb.model.table import Bools, Floats, Ints
+
+
+def slice_edges(start_ns: int, end_ns: int, slices: int) -> Ints:
+    """Equal slices of a stretch of time, none of them empty."""
+    return np.linspace(start_ns, end_ns, min(slices, end_ns - start_ns) + 1).astype(np.int64)
+
+
+def slice_of(time_ns: Ints, edges: Ints) -> Ints:
+    """Times outside the edges go to the first and the last slice."""
+    return np.searchsorted(edges[1:-1], time_ns, side="right")
+
+
+def busy_share(start_ns: Ints, end_ns: Ints, edges: Ints) -> Floats:
+    """How much of each slice the intervals cover."""
+    share: Floats = Coverage(start_ns, end_ns).within(edges[:-1], edges[1:]) / np.diff(edges)
+    return share
+
+
+def fair_shares(wanted: list[int], budget: int) -> list[int]:
+    """Those who want little get it all, and the others split the rest."""
+    shares = [0] * len(wanted)
+    for served, each in enumerate(np.argsort(wanted).tolist()):
+        shares[each] = min(wanted[each], budget // (len(wanted) - served))
+        budget -= shares[each]
+    return shares
+
+
+def notable_intervals(start_ns: Ints, end_ns: Ints, label: Ints, most: int) -> Bools:
+    """The longest of all, the longest of each label, and the longest in each slice of time."""
+    if len(start_ns) <= most:
+        return np.ones(len(start_ns), bool)
+    took, third = end_ns - start_ns, max(most // 3, 1)
+    kept = np.zeros(len(took), bool)
+    kept[np.argpartition(-took, third - 1)[:third]] = True
+    by_label = _greatest_by(label, took)
+    kept[by_label[np.argsort(-took[by_label])[:third]]] = True
+    edges = slice_edges(int(start_ns.min()), int(start_ns.max()) + 1, third)
+    kept[_greatest_by(slice_of(start_ns, edges), took)] = True
+    return kept
+
+
+def notable_steps(time_ns: Ints, values: NDArray[Any], start_ns: int, end_ns: int, most: int) -> Ints:
+    """The rows that draw a step line between two times: each slice's highest, lowest and last."""
+    first = max(int(np.searchsorted(time_ns, start_ns)) - 1, 0)
+    rows: Ints = np.arange(first, np.searchsorted(time_ns, end_ns, side="right"))
+    rows = rows[np.append(True, np.diff(values[rows]) != 0)[: len(rows)]]
+    if len(rows) <= most:
+        return rows
+    where = slice_of(time_ns[rows], slice_edges(start_ns, end_ns, most // 3))
+    last = np.flatnonzero(np.diff(where, append=-1))
+    kept: list[Any] = [[0], _greatest_by(where, values[rows]), _greatest_by(where, -values[rows]), last]
+    return rows[np.unique(np.concatenate(kept))]
+
+
+def _greatest_by(group: Ints, values: NDArray[Any]) -> Ints:
+    """The first row with each group's greatest value."""
+    greatest = np.full(int(group.max()) + 1, values.min())
+    np.maximum.at(greatest, group, values)
+    rows = np.flatnonzero(values == greatest[group])
+    return rows[np.unique(group[rows], return_index=True)[1]]

@@ -1,0 +1,35 @@
+"""A profile's report, as an object that a notebook can display."""
+
+import sys
+
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.api import frontend
+from gpuprof_nb.record.settings import settings
+from gpuprof_nb.views import text
+from gpuprof_nb.views.content import Content
+from gpuprof_nb.views.window import Window
+
+
+class Report:
+    def __init__(self, events: Correlated, start_s: float | None = None, end_s: float | None = None) -> None:
+        self._content = Content(events)
+        self._window = None if start_s is None and end_s is None else Window.between(events.trace, start_s, end_s)
+
+    def text(self) -> str:
+        return text.lay_out(self._content, self._window)
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        bundle, report = {"text/plain": self.text()}, settings.report
+        if report != "text" and frontend.current.shows_html:
+            try:
+                from gpuprof_nb.views import html
+
+                bundle["text/html"] = html.lay_out(self._content, report, self._window)
+            except Exception as error:  # the figures are still worth having
+                print(
+                    f"gpuprof_nb could not build the HTML report ({error!r}), so here it is as text.", file=sys.stderr
+                )
+        return bundle
+
+    def __repr__(self) -> str:
+        return f"<Report of {self._content.events.trace.info.name!r}>"

@@ -1,0 +1,67 @@
+"""The top of the HTML report: wall time as one bar, and the main totals."""
+
+from dataclasses import dataclass
+
+from gpuprof_nb.analysis.wall_split import wall_split
+from gpuprof_nb.views import units
+from gpuprof_nb.views.content import Content
+
+_MOST_SPACES = 4
+
+
+@dataclass(frozen=True)
+class Part:
+    title: str
+    tone: str
+    time: str
+    share: str
+    percent: float
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    value: str
+    detail: str = ""
+
+
+def bar_parts(report: Content) -> list[Part]:
+    """None where no GPU work was seen, as the GPU's idle time is then unknown or beside the point."""
+    if not report.totals["device_busy_s"] > 0:
+        return []
+    split, wall_s = wall_split(report.events.trace), report.totals["wall_s"]
+    # Otherwise the bar would seem to disagree with the tables, which sum.
+    is_hidden = report.totals["transfer_s"] > split.transfer_s * 1.01
+    parts = [
+        ("GPU kernels", "gpu", split.kernel_s),
+        ("Transfers outside kernels" if is_hidden else "Transfers", "transfer", split.transfer_s),
+        ("On-GPU copies and fills", "other", split.other_s),
+        ("GPU idle", "neutral", split.idle_s),
+    ]
+    return [
+        Part(title, tone, units.duration(took), units.share(took, wall_s), 100 * took / wall_s)
+        for title, tone, took in parts
+        if took > 0
+    ]
+
+
+def figures(report: Content) -> list[Figure]:
+    totals, time = report.totals, units.duration
+    found = []
+    if totals["kernel_count"] > 0:
+        mean = time(totals["kernel_s"] / totals["kernel_count"])
+        found.append(Figure("Kernel launches", units.whole(totals["kernel_count"]), f"mean {mean}"))
+    if totals["transfer_s"] > 0:
+        moved = [f"{units.size(totals[key])} {way}" for key, way in _WAYS.items() if totals[key]]
+        cost = f"about {time(totals['transfer_host_s'])} of host time (sampled)"
+        found.append(Figure("Transferred", ", ".join(moved), cost))
+    if totals["device_busy_s"] > 0:
+        found.append(Figure("Waiting for the GPU", time(totals["wait_s"]), f"and {time(totals['drain_s'])} at the end"))
+    peaks = [(space, size) for space, size in totals["peak_bytes"].items() if size]
+    if peaks:
+        first, *others = (f"{units.size(size)} {space}" for space, size in peaks[:_MOST_SPACES])
+        found.append(Figure("Peak memory", first, ", ".join(others + ["…"] * (len(peaks) > _MOST_SPACES))))
+    return found
+
+
+_WAYS = {"h2d_bytes": "up", "d2h_bytes": "down"}

@@ -1,0 +1,115 @@
+"""The report as HTML: tables that need no script, and a script that adds charts, tabs and sorting."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import jinja2
+
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.tree import call_tree
+from gpuprof_nb.views import assets, headline, units
+from gpuprof_nb.views.call_tree import tree_data
+from gpuprof_nb.views.content import Content
+from gpuprof_nb.views.listing import Listing
+from gpuprof_nb.views.memory import memory_view
+from gpuprof_nb.views.palette import TONES
+from gpuprof_nb.views.timeline import timeline_data
+from gpuprof_nb.views.window import Window
+from gpuprof_nb.views.wording import clipped, printable
+
+_MOST_ROWS = 200
+_MOST_TREE_ROWS = 40
+
+
+@dataclass(frozen=True)
+class Tab:
+    name: str  # the script knows a view by this
+    title: str
+    listings: list[Listing] = field(default_factory=list)
+    data: Any = None
+
+
+def html_report(events: Correlated, report: str) -> str:
+    """A fragment for a notebook. `report` is "full", "cdn" or "static"."""
+    return lay_out(Content(events), report)
+
+
+def html_page(events: Correlated) -> str:
+    """One file that needs no network."""
+    return lay_out(Content(events), "full", template="page.html")
+
+
+def lay_out(content: Content, report: str, window: Window | None = None, template: str = "report.html") -> str:
+    trace = content.events.trace
+    window = window or Window.whole(trace)
+    tabs = _tabs(content, window, with_charts=report != "static")
+    data = {
+        "name": printable(trace.info.name),
+        "tones": TONES,
+        "window": {"start": window.start_ns, "end": window.end_ns, "chosen": window.chosen},
+        "views": {tab.name: tab.data for tab in tabs if tab.data},
+    }
+    is_scripted = report != "static" and bool(tabs)
+    return (
+        _templates()
+        .get_template(template)
+        .render(
+            info=trace.info,
+            content=content,
+            wall=units.duration(content.totals["wall_s"]),
+            parts=headline.bar_parts(content),
+            figures=headline.figures(content),
+            window=window,
+            tabs=tabs,
+            style=assets.style(),
+            script=assets.script() if is_scripted else "",
+            data=assets.packed(json.dumps(data, separators=(",", ":"), allow_nan=False).encode()),
+            release=assets.bokeh_release() if is_scripted else None,
+            bokeh=assets.packed_bokeh() if report == "full" and data["views"] else "",
+        )
+    )
+
+
+def _tabs(content: Content, window: Window, with_charts: bool) -> list[Tab]:
+    """A view with no data is left out."""
+    memory = memory_view(content, window)
+    tabs = [
+        _tree_tab(content),
+        Tab("timeline", "Timeline", data=timeline_data(content, window) if with_charts else None),
+        Tab("memory", "Memory", memory.listings, memory.tracks),
+        Tab("kernels", "Kernels", [content.kernel_listing(_MOST_ROWS)]),
+        Tab("transfers", "Transfers", [content.copy_listing(_MOST_ROWS)]),
+    ]
+    return [tab for tab in tabs if tab.data or any(each.rows for each in tab.listings)]
+
+
+def _tree_tab(content: Content) -> Tab:
+    calls, wall_s = call_tree(content.events), content.totals["wall_s"]
+    has_calls = bool((calls.kind == "function").any())
+    trees = [
+        tree_data("Regions", content.regions, wall_s, is_sampled=False),
+        tree_data("Python calls", calls, wall_s, is_sampled=True) if has_calls else None,
+    ]
+    if has_calls and not content.is_annotated:
+        trees.reverse()
+        listing = content.tree_listing("Calls", calls, _MOST_TREE_ROWS, host_caveat="sampled")
+    else:
+        listing = content.tree_listing("Regions", content.regions, _MOST_TREE_ROWS)
+    return Tab("tree", "Call tree", [listing], [each for each in trees if each])
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(assets.FOLDER / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals["tones"] = TONES
+    environment.filters["text"] = lambda text, longest=200: printable(clipped(text, longest))
+    return environment

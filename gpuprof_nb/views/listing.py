@@ -1,0 +1,49 @@
+"""A table of plain text, which the text and HTML reports each lay out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    cells: list[str]
+    numeric: bool = True
+    values: list[float] | None = None  # what the cells are sorted by
+    heat: list[float] | None = None  # each cell's share of its bar, from 0 to 1
+    tone: str = ""  # which colour its bars have
+    hints: list[str] | None = None
+    caveat: str = ""  # "sampled", where the figures are not exact
+    is_code: bool = False
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    columns: list[Column]
+    note: str = ""
+    is_source: bool = False
+    hottest: int | None = None  # the row to look at first
+
+    @property
+    def rows(self) -> range:
+        return range(len(self.columns[0].cells))
+
+
+def measure(
+    title: str, values: Any, show: Callable[[float], str], tone: str = "", top: float = 0, caveat: str = ""
+) -> list[Column]:
+    """A column of numbers, or none if it has nothing to say."""
+    numbers = np.asarray(values, np.float64)
+    if not (numbers > 0).any():
+        return []
+    heat = np.nan_to_num(numbers / max(top, np.nanmax(numbers))).tolist() if tone else None
+    cells = [show(each) for each in numbers.tolist()]
+    return [Column(title, cells, values=np.nan_to_num(numbers, nan=-1).tolist(), heat=heat, tone=tone, caveat=caveat)]
+
+
+def left_out(count: int, what: str, method: str) -> str:
+    return f"{count:,} smaller {what} not shown: see {method}." if count > 0 else ""

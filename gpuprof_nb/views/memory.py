@@ -1,0 +1,81 @@
+"""The memory view: bytes over time, who held them at the peak, and what outlived the recording."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis import holders
+from gpuprof_nb.analysis.memory import Levels, levels
+from gpuprof_nb.views import units
+from gpuprof_nb.views.content import Content
+from gpuprof_nb.views.listing import Column, Listing, left_out, measure
+from gpuprof_nb.views.series import Series, series_data
+from gpuprof_nb.views.window import Window
+from gpuprof_nb.views.wording import chart_label
+
+_MOST_POINTS = 24_000
+_MOST_POINTS_IN_CHOSEN_WINDOW = 200_000
+_MOST_POINTS_A_LINE = 4_500
+_MOST_HOLDERS = 8
+_OLDER = "before the profile"
+
+
+@dataclass(frozen=True)
+class MemoryView:
+    tracks: list[dict[str, Any]]
+    listings: list[Listing]
+
+
+def memory_view(report: Content, window: Window) -> MemoryView:
+    spaces = {space: each for space, each in levels(report.events.trace).items() if each.reserved.any()}
+    if not spaces:
+        return MemoryView([], [])
+    most = min(_MOST_POINTS // (2 * len(spaces)) + 3, _MOST_POINTS_A_LINE)
+    most = _MOST_POINTS_IN_CHOSEN_WINDOW if window.chosen else most
+    tracks = [_track(space, each, window, most) for space, each in spaces.items() if each.peak]
+    listings = [report.memory_listing(), _at_peak(report, spaces), _outlived(report)]
+    return MemoryView(tracks, [each for each in listings if each.rows])
+
+
+def _track(space: str, held: Levels, window: Window, most: int) -> dict[str, Any]:
+    return {
+        "title": chart_label(space),
+        "live": series_data(Series("Live", "bytes", "memory", held.time_ns, held.live), window, most),
+        "reserved": series_data(Series("Reserved", "bytes", "neutral", held.time_ns, held.reserved), window, most),
+        "peak": {"time": int(held.time_ns[held.live.argmax()]), "value": held.peak},
+    }
+
+
+def _at_peak(report: Content, spaces: dict[str, Levels]) -> Listing:
+    tables, hidden = [], 0
+    for space, held in spaces.items():
+        table = holders.live_at_peak(report.events, space, held)
+        hidden += max(len(table) - _MOST_HOLDERS, 0)
+        rows = table.head(_MOST_HOLDERS).to_dict("records")
+        if (unnamed := held.peak - table.bytes.sum()) > 0:
+            rows.append({"space": space, "label": "", "older": True, "file": "", "line": np.nan, "bytes": unnamed})
+        tables += sorted(rows, key=lambda row: -row["bytes"])
+    columns = ["space", "label", "older", "file", "line", "count", "bytes"]
+    return _holder_listing(report, "Live at the peak", pd.DataFrame(tables, columns=columns), hidden)
+
+
+def _outlived(report: Content) -> Listing:
+    table = holders.outlived(report.events)
+    shown = table.head(2 * _MOST_HOLDERS)
+    return _holder_listing(report, "Allocated here and still alive at the end", shown, len(table) - len(shown))
+
+
+def _holder_listing(report: Content, title: str, table: pd.DataFrame, hidden: int) -> Listing:
+    places = list(zip(table.file, table.line, strict=True))
+    where = [_OLDER if older else report.places.name(*each) for older, each in zip(table.older, places, strict=True)]
+    columns = [
+        Column("Space", table.space.tolist(), numeric=False),
+        *([Column("Label", table.label.tolist(), numeric=False)] if (table.label != "").any() else []),
+        Column("Where", where, numeric=False),
+        Column("", [report.places.source(*each) for each in places], numeric=False, is_code=True),
+        *measure("Blocks", table["count"], units.whole),
+        *measure("Bytes", table.bytes, units.size, "memory"),
+    ]
+    return Listing(title, columns, left_out(hidden, "rows", "allocations()"))

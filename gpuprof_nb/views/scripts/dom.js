@@ -1,0 +1,71 @@
+// Small pieces of interface. Strings only ever become text nodes, so a label cannot become markup.
+
+function element(tag, properties = {}, ...children) {
+  const made = document.createElement(tag);
+  for (const [name, value] of Object.entries(properties)) {
+    if (name.startsWith("on")) made.addEventListener(name.slice(2), value);
+    else if (name === "style") made.style.cssText = value;
+    else if (value !== null) made.setAttribute(name, value);
+  }
+  made.append(...children.filter((child) => child !== null));
+  return made;
+}
+
+// Without this, JupyterLab takes the arrow keys, Enter and letters as commands for the notebook.
+const OWN_KEYS = { "data-lm-suppress-shortcuts": "true" };
+
+function button(text, onclick, properties = {}) {
+  return element("button", { type: "button", onclick, ...OWN_KEYS, ...properties }, text);
+}
+
+function choice(name, titles, onChoose, chosen = 0) {
+  const press = (index) => buttons.forEach((each, at) => each.setAttribute("aria-pressed", at === index));
+  const buttons = titles.map((title, index) =>
+    button(title, () => {
+      press(index);
+      onChoose(index);
+    }),
+  );
+  press(chosen);
+  return element("span", { class: "kp-buttons", role: "group", "aria-label": name }, ...buttons);
+}
+
+function onKeys(target, actions) {
+  target.addEventListener("keydown", (event) => {
+    if (!Object.hasOwn(actions, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    event.stopPropagation();
+    actions[event.key](event);
+  });
+}
+
+const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
+
+class Tooltip {
+  constructor(root) {
+    this.root = root;
+    this.box = element("div", { class: "kp-tooltip", role: "tooltip", hidden: "" });
+    root.append(this.box);
+  }
+
+  // `about` has a title, rows of a name and a value, and perhaps a line of source.
+  show(about, pointer) {
+    this.box.hidden = !about;
+    if (!about) return;
+    const facts = about.rows.flatMap(([name, value]) => [
+      element("span", { class: "kp-muted" }, name),
+      element("span", {}, value),
+    ]);
+    this.box.replaceChildren(element("b", {}, about.title), element("div", { class: "kp-facts" }, ...facts));
+    if (about.source) this.box.append(element("div", { class: "kp-quote" }, about.source));
+    const page = this.root.getBoundingClientRect();
+    const { offsetWidth: width, offsetHeight: height } = this.box;
+    const [x, y] = [pointer.clientX - page.left, pointer.clientY - page.top];
+    this.box.style.left = `${clamp(x + 14, 0, page.width - width)}px`;
+    this.box.style.top = `${y + 18 + height > page.height ? Math.max(y - height - 10, 0) : y + 18}px`;
+  }
+
+  hide() {
+    this.box.hidden = true;
+  }
+}

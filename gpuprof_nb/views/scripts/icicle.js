@@ -1,0 +1,49 @@
+// The call tree as an icicle: the path to the focused node at full width, and what it holds below.
+
+const ICICLE_ROW = 26;
+const ICICLE_LEVELS = 10;
+const ICICLE_ANCESTORS = 3;
+const KIND_TONES = { kernel: "gpu", copy: "transfer", fence: "wait", profile: "neutral", rest: "neutral" };
+
+function icicleRows(root) {
+  const depth = (node) => 1 + Math.max(0, ...node.children.filter((each) => adds(each) && each.extent > 0).map(depth));
+  return Math.min(depth(root), ICICLE_LEVELS);
+}
+
+function icicleCells(focus, width, rows) {
+  const above = ancestry(focus.parent);
+  // The root stays, as the way back.
+  if (above.length > ICICLE_ANCESTORS) above.splice(1, above.length - ICICLE_ANCESTORS);
+  const cells = above.map((node, row) => ({ node, row, left: 0, width, isAbove: true }));
+  const place = (node, row, left, room) => {
+    if (room < 0.5 || row >= rows) return;
+    cells.push({ node, row, left, width: room });
+    for (const child of node.children.filter(adds)) {
+      const part = node.extent > 0 ? (room * child.extent) / node.extent : 0;
+      place(child, row + 1, left, part);
+      left += part;
+    }
+  };
+  place(focus, above.length, 0, width);
+  return cells;
+}
+
+function icicleShapes(plot, cells, tones, unit) {
+  const shapes = new Shapes();
+  for (const { node, row, left, width, isAbove } of cells) {
+    const top = row * ICICLE_ROW;
+    const tone = tones[KIND_TONES[node.kind] ?? "host"];
+    shapes.boxes.push([left, left + Math.max(width - 1, 0.5), top, top + ICICLE_ROW - 1, tone, isAbove ? 0.35 : 1]);
+    const [ink, middle] = [isAbove ? plot.ink : INK_ON_TONE, top + ICICLE_ROW / 2];
+    const label = plot.fit(node.label, width - 12);
+    if (label) shapes.labels.push([left + 6, middle, label, ink, "left"]);
+    const amount = quantity(node.value, unit);
+    const both = `${node.label}    ${amount}`;
+    if (plot.fit(both, width - 12) === both) shapes.labels.push([left + width - 7, middle, amount, ink, "right"]);
+  }
+  return shapes;
+}
+
+function cellAt(cells, { x, y }) {
+  return cells.find(({ row, left, width }) => row === Math.floor(y / ICICLE_ROW) && x >= left && x < left + width);
+}

@@ -1,0 +1,113 @@
+// Turns a report's sections into tabs, and keeps the open tab's chart true to the page's width and theme.
+
+const VIEWS = {
+  tree: (panel, data, report) => data && new TreeView(panel, data, report),
+  timeline: timelineView,
+  memory: (panel, data, report) => data && memoryView(panel, data, report),
+  kernels: (panel) => tableView(panel, "kernels"),
+  transfers: (panel) => tableView(panel, "transfers"),
+};
+
+class Report {
+  constructor(root, data) {
+    Object.assign(this, data, { root, visible: data.window, tooltip: new Tooltip(root), drawing: Promise.resolve() });
+    const sections = [...root.querySelectorAll(".kp-view")];
+    const bar = element("div", { class: "kp-tabs", role: "tablist" });
+    sections[0].before(bar);
+    this.tabs = sections.map((section) => this.makeTab(section, bar));
+    const step = (by) => () => {
+      this.open(this.tabs.at((this.tabs.indexOf(this.current) + by) % this.tabs.length));
+      this.current.control.focus();
+    };
+    onKeys(bar, { ArrowLeft: step(-1), ArrowRight: step(1) });
+    this.open(this.tabs.find((tab) => data.window.chosen && tab.name === "timeline") ?? this.tabs[0]);
+    this.watch();
+  }
+
+  makeTab(section, bar) {
+    const [summary, ...listings] = section.children;
+    const { view: name } = section.dataset;
+    const panel = element("div", { role: "tabpanel", "aria-label": summary.textContent, "data-view": name }, ...listings);
+    const tab = { name, panel, control: button(summary.textContent, () => this.open(tab), { role: "tab" }) };
+    bar.append(tab.control);
+    section.replaceWith(panel);
+    return tab;
+  }
+
+  open(tab) {
+    this.current = tab;
+    for (const each of this.tabs) {
+      each.panel.hidden = each !== tab;
+      each.control.setAttribute("aria-selected", each === tab);
+      each.control.tabIndex = each === tab ? 0 : -1;
+    }
+    if (!("view" in tab)) tab.view = VIEWS[tab.name](tab.panel, this.views[tab.name], this);
+    this.redraw();
+  }
+
+  // A custom element is told when it leaves the page and when it comes back, as notebooks move and drop outputs.
+  watch() {
+    const name = "kp-report-watcher";
+    if (!customElements.get(name)) {
+      customElements.define(name, class extends HTMLElement {
+        connectedCallback() { this.onMoved?.(); }
+        disconnectedCallback() { this.onMoved?.(); }
+      });
+    }
+    const check = () => this.looks() !== this.drawnFor && this.redraw();
+    const resized = new ResizeObserver(check);
+    const watcher = element(name, { ontransitionend: check });
+    watcher.onMoved = () => {
+      if (watcher.isConnected) resized.observe(this.root);
+      else resized.disconnect();
+      check();
+    };
+    this.root.append(watcher);
+  }
+
+  looks() {
+    return `${this.root.isConnected} ${this.root.clientWidth} ${getComputedStyle(this.root).color}`;
+  }
+
+  // One at a time, and only the last of those that wait.
+  redraw() {
+    this.drawnFor = this.looks();
+    const turn = (this.turn = {});
+    delete this.root.dataset.ready;
+    this.drawing = this.drawing.then(async () => {
+      if (turn !== this.turn) return;
+      await this.drawCurrent();
+      if (turn === this.turn) this.root.dataset.ready = "";
+    });
+  }
+
+  async drawCurrent() {
+    const { view } = this.current;
+    try {
+      if (this.drawn) {
+        const { plot, host } = this.drawn;
+        this.drawn = this.drawn.plot = null;
+        await plot.dispose();
+        host.replaceChildren();
+      }
+      if (!view?.host.clientWidth) return;
+      this.Bokeh ??= await loadBokeh(this.root.querySelector(".kp-bokeh"));
+      view.host.replaceChildren();
+      view.draw(this.Bokeh);
+      this.drawn = view;
+      await view.plot.mount();
+    } catch (error) {
+      const remedy = this.root.querySelector(".kp-bokeh").dataset.url ? ' With no network, set kp.settings.report = "full".' : "";
+      view?.host.replaceChildren(element("div", { class: "kp-warning" }, `The chart could not be drawn (${error.message}).${remedy}`));
+    }
+  }
+}
+
+// Some front ends run a script away from its place, so then every report that has not started is started.
+const ownRoot = document.currentScript?.closest(".kp-report");
+for (const root of ownRoot ? [ownRoot] : document.querySelectorAll(".kp-report")) {
+  const packed = root.querySelector(".kp-data");
+  if (!packed || root.isStarted) continue;
+  root.isStarted = true;
+  unpack(packed.textContent).then((text) => new Report(root, JSON.parse(text)));
+}

@@ -1,0 +1,139 @@
+// Tracks over one time axis: the timeline and the memory chart. They share `report.visible`, so they zoom together.
+
+const GUTTER = 132;
+const NARROWEST_VIEW_NS = 100;
+
+class TimeView {
+  constructor(panel, report, { name, tracks, controls = [], note = "" }) {
+    Object.assign(this, { report, tracks });
+    this.host = chartHost(`${name}. Plus and minus zoom, arrow keys pan, and Escape resets.`);
+    this.status = element("span", { class: "kp-muted", role: "status" });
+    const actions = [
+      ["\u2190", "Pan left", ["ArrowLeft"], () => this.pan(-0.25)],
+      ["\u2192", "Pan right", ["ArrowRight"], () => this.pan(0.25)],
+      ["+", "Zoom in", ["+", "=", "ArrowUp"], () => this.zoom(0.5)],
+      ["\u2212", "Zoom out", ["-", "ArrowDown"], () => this.zoom(2)],
+      ["Reset", "Reset", ["Escape", "0"], () => this.show(report.window.start, report.window.end)],
+    ];
+    const buttons = actions.map(([text, title, , action]) => button(text, action, { title, "aria-label": title }));
+    onKeys(this.host, Object.fromEntries(actions.flatMap(([, , keys, action]) => keys.map((key) => [key, action]))));
+    panel.prepend(
+      element("div", { class: "kp-controls" }, ...controls, this.status, element("span", { class: "kp-buttons kp-end" }, ...buttons)),
+      this.host,
+      ...(note ? [element("div", { class: "kp-note" }, note)] : []),
+    );
+    this.host.addEventListener("pointerleave", () => report.tooltip.hide());
+    this.host.addEventListener("pointermove", (event) => report.tooltip.show(!event.buttons && this.describe(event), event));
+    this.host.addEventListener("wheel", (event) => this.turnWheel(event), { passive: false, capture: true });
+  }
+
+  // A plain turn of the wheel still scrolls the notebook.
+  turnWheel(event) {
+    const sideways = event.shiftKey ? event.deltaX + event.deltaY : Math.abs(event.deltaX) > Math.abs(event.deltaY) ? event.deltaX : 0;
+    if (!this.plot || !(event.ctrlKey || event.metaKey || sideways)) return;
+    event.preventDefault();
+    if (sideways) this.pan(sideways / this.plot.width);
+    else this.zoom(Math.exp(clamp(event.deltaY, -50, 50) / 120), clamp(this.plot.pointer(event).x / this.plot.width, 0, 1));
+  }
+
+  pan(part) {
+    const { start, end } = this.report.visible;
+    this.show(start + part * (end - start), end + part * (end - start));
+  }
+
+  zoom(factor, around = 0.5) {
+    const { start, end } = this.report.visible;
+    const shrink = end - start - Math.max((end - start) * factor, NARROWEST_VIEW_NS);
+    this.show(start + around * shrink, end - (1 - around) * shrink);
+  }
+
+  show(start, end) {
+    const { window: whole } = this.report;
+    const length = Math.min(Math.max(end - start, NARROWEST_VIEW_NS), whole.end - whole.start);
+    start = clamp(start, whole.start, whole.end - length);
+    this.report.visible = { start, end: start + length };
+    this.report.tooltip.hide();
+    this.pending ??= requestAnimationFrame(() => {
+      this.pending = null;
+      this.paint();
+    });
+  }
+
+  get frame() {
+    const { start, end } = this.report.visible;
+    return { start, end, perPixel: (end - start) / this.plot.width, plot: this.plot, tones: this.report.tones };
+  }
+
+  draw(Bokeh) {
+    let height = 0;
+    this.tops = this.tracks.map((track) => (height += track.height) - track.height);
+    const onRange = (start, end) => this.isPainting || this.show(start, end);
+    this.plot = new Plot(Bokeh, this.host, { height: height + 6, left: GUTTER, right: 24, onRange });
+    this.tracks.forEach((track, at) => this.host.append(...track.gutter.map((label) => gutterLabel(label, this.tops[at]))));
+    this.paint();
+  }
+
+  paint() {
+    if (!this.plot) return;
+    const { frame } = this;
+    const { start, end } = frame;
+    const shapes = new Shapes();
+    this.tracks.forEach((track, at) => track.paint(shapes, this.tops[at], frame));
+    this.isPainting = true;
+    this.plot.range.setv({ start, end });
+    this.isPainting = false;
+    this.plot.paint(shapes);
+    const { window: whole } = this.report;
+    const [from, to] = [start, end].map((time) => moment(time, (end - start) / 100, end));
+    const isWhole = end - start >= whole.end - whole.start;
+    this.status.textContent = isWhole ? "Drag across the chart to zoom" : `${from} to ${to} (${duration(end - start)})`;
+  }
+
+  describe(event) {
+    if (!this.plot) return null;
+    const { x, y } = this.plot.pointer(event);
+    const at = rank(this.tops, y) - 1;
+    if (x < 0 || x > this.plot.width || at < 0 || y > this.tops[at] + this.tracks[at].height) return null;
+    const { frame } = this;
+    return this.tracks[at].describe(frame.start + x * frame.perPixel, frame);
+  }
+}
+
+function gutterLabel({ text, y, isTitle, isTick, isShort }, top) {
+  const look = isTitle ? "font-weight:600" : isTick ? "text-align:right" : "padding-left:10px";
+  const style = `top:${top + y - 8}px;width:${isShort ? GUTTER - 56 : GUTTER - 6}px;${look}`;
+  return element("div", { class: isTitle ? "kp-gutter" : "kp-gutter kp-muted", title: isTick ? null : text, style }, text);
+}
+
+function timelineView(panel, { series, lanes, events }, report) {
+  const tracks = series.map((filled) => new SeriesTrack({ title: filled.title, filled, height: 52, margin: 9 }));
+  lanes.forEach((lane, at) => {
+    const isNewOwner = lane.owner !== lanes[at - 1]?.owner;
+    if (isNewOwner) tracks.push(new HeadingTrack(lane.owner));
+    tracks.push(new LaneTrack(lane, report.window, isNewOwner || lane.kind !== lanes[at - 1].kind));
+  });
+  const kept = lanes.reduce((total, lane) => total + lane.took.length, 0);
+  const thinned = `Of ${fixed(events, 0)} events, the ${fixed(kept, 0)} that stand out are exact and the rest are merged. For all the detail of a shorter stretch, use show(start_s=, end_s=).`;
+  const shading = "Events narrower than a pixel are drawn as shading: the stronger, the busier.";
+  const note = kept < events ? thinned : events ? shading : "Nothing was recorded in this window.";
+  return new TimeView(panel, report, { name: "Timeline", tracks, note });
+}
+
+function memoryView(panel, spaces, report) {
+  const tracks = spaces.map(({ title, live, reserved, peak }) => {
+    const hasPool = String(reserved.values) !== String(live.values);
+    return new SeriesTrack({ title, filled: live, bound: hasPool ? reserved : null, peak, height: spaces.length > 1 ? 104 : 150, margin: 24 });
+  });
+  const key = (symbol, tone, text) => element("span", {}, element("b", { style: `color:${report.tones[tone]}` }, symbol), ` ${text}`);
+  const controls = [key("\u25a0", "memory", "Live")];
+  if (tracks.some((track) => track.bound)) controls.push(key("- - -", "neutral", "Reserved"));
+  if (tracks.some((track) => track.dwarfed)) {
+    const rescale = (index) => {
+      tracks.forEach((track) => track.fit(index === 1));
+      report.redraw();
+    };
+    controls.unshift(choice("Scale", ["Fit live", "Fit reserved"], rescale));
+  }
+  const note = spaces.some(({ live }) => live.thinned) ? "Thinned: every slice of time keeps its highest and its lowest level." : "";
+  return new TimeView(panel, report, { name: "Memory over time", tracks, controls, note });
+}

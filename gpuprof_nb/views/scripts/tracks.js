@@ -1,0 +1,211 @@
+// The rows of a chart over time. A track has a height and gutter labels, adds its shapes, and describes a moment.
+// `frame` is what is on screen: { start, end, perPixel } in nanoseconds, the plot and the tones.
+
+const LANE_HEIGHT = 20;
+const NARROWEST_EVENT = 2; // pixels; narrower events shade the column that they are in
+const REACH = 3; // pixels around the pointer
+
+function times(gaps) {
+  let time = 0;
+  return Float64Array.from(gaps, (gap) => (time += gap));
+}
+
+// How many of the sorted values are at most `value`.
+function rank(sorted, value) {
+  let [low, high] = [0, sorted.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (sorted[middle] <= value) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+class HeadingTrack {
+  height = 24;
+
+  constructor(title) {
+    this.gutter = [{ text: title, y: 14, isTitle: true }];
+  }
+
+  paint() {}
+  describe() {}
+}
+
+class LaneTrack {
+  height = LANE_HEIGHT;
+
+  constructor(lane, whole, isTitled) {
+    Object.assign(this, { lane, whole, starts: times(lane.gaps) });
+    this.gutter = isTitled ? [{ text: lane.title, y: LANE_HEIGHT / 2 }] : [];
+    this.slice = lane.merged && (whole.end - whole.start) / lane.merged.count.length;
+  }
+
+  paint(shapes, top, frame) {
+    const { lane, starts } = this;
+    const { start, end, perPixel, plot } = frame;
+    const [upper, lower, tone] = [top + 1, top + LANE_HEIGHT - 1, frame.tones[lane.tone]];
+    const busy = new Float32Array(Math.ceil(plot.width) + 1);
+    const shade = (from, to, weight) => {
+      const [left, right] = [Math.max(from - start, 0) / perPixel, (Math.min(to, end) - start) / perPixel];
+      for (let column = Math.floor(left); column < right || column === Math.floor(left); column++) {
+        busy[column] += Math.max(weight * (Math.min(right, column + 1) - Math.max(left, column)), 1e-6);
+      }
+    };
+    lane.merged?.percent.forEach((percent, at) => {
+      const from = this.whole.start + at * this.slice;
+      if ((percent || lane.merged.count[at]) && from + this.slice > start && from < end) shade(from, from + this.slice, percent / 100);
+    });
+    const wide = [];
+    for (let at = 0, last = rank(starts, end); at < last; at++) {
+      const [from, to] = [starts[at], starts[at] + lane.took[at]];
+      if (to < start) continue;
+      if (to - from >= NARROWEST_EVENT * perPixel) wide.push(at);
+      else shade(from, to, 1);
+    }
+    const strength = (column) => (!busy[column] ? 0 : lane.kind === "mark" ? 1 : 0.3 + 0.1 * Math.round(7 * Math.min(busy[column], 1)));
+    for (let column = 0, from = 0; column < busy.length; column++) {
+      if (strength(column) === strength(column + 1)) continue;
+      if (busy[column]) shapes.boxes.push([start + from * perPixel, start + (column + 1) * perPixel, upper, lower, tone, strength(column)]);
+      from = column + 1;
+    }
+    let labelledUntil = -Infinity;
+    for (const at of wide) {
+      const [from, to] = [Math.max(starts[at], start), Math.min(starts[at] + lane.took[at], end)];
+      shapes.boxes.push([from, Math.max(to - 0.7 * perPixel, from), upper, lower, tone, 1]);
+      const label = from >= labelledUntil && plot.fit(this.label(at), (to - from) / perPixel - 8);
+      if (!label) continue;
+      shapes.labels.push([from + 4 * perPixel, top + LANE_HEIGHT / 2 + 1, label, INK_ON_TONE, "left"]);
+      labelledUntil = to;
+    }
+    if (lane.kind === "mark") this.paintMarks(shapes, top + LANE_HEIGHT / 2, frame);
+  }
+
+  paintMarks(shapes, y, { start, end, perPixel, plot, tones }) {
+    const { starts } = this;
+    for (let at = rank(starts, start - 1), last = rank(starts, end); at < last; at++) {
+      const room = (Math.min(starts[at + 1] ?? end, end) - starts[at]) / perPixel;
+      if (room > 8 || at === last - 1) shapes.dots.push([starts[at], y, tones[this.lane.tone]]);
+      const label = plot.fit(this.label(at), room - 14);
+      if (label) shapes.labels.push([starts[at] + 7 * perPixel, y + 1, label, plot.ink, "left"]);
+    }
+  }
+
+  label(at) {
+    const [label, , source] = this.lane.origins[this.lane.origin[at]];
+    return this.lane.kind === "line" && source ? `${label.slice("line ".length)}  ${source}` : label;
+  }
+
+  describe(time, { perPixel }) {
+    const { lane, starts } = this;
+    let [found, distance] = [-1, REACH * perPixel];
+    for (let at = 0, last = rank(starts, time + distance); at < last; at++) {
+      // Whatever is in the pointer's own column counts as under it, and there the longest wins.
+      const away = Math.max(starts[at] - time, time - starts[at] - lane.took[at], perPixel / 2);
+      if (away < distance || (away === distance && lane.took[at] > lane.took[found])) [found, distance] = [at, away];
+    }
+    const slice = lane.merged ? Math.floor((time - this.whole.start) / this.slice) : -1;
+    const merged = lane.merged?.count[slice] ? [["Merged here", `${fixed(lane.merged.count[slice], 0)} in ${duration(this.slice)}`]] : [];
+    if (found < 0) return merged.length ? { title: lane.title, rows: merged } : null;
+    const [label, place, source] = lane.origins[lane.origin[found]];
+    const took = lane.took[found];
+    const rows = [["At", moment(starts[found], Math.max(perPixel, 1))]];
+    if (lane.kind !== "mark") rows.push([{ line: "Took, sampled", wait: "Waited" }[lane.kind] ?? "Took", duration(took)]);
+    const bytes = lane.bytes?.[found];
+    if (bytes) rows.push(["Bytes", quantity(bytes, "bytes") + (took ? ` at ${quantity((1e9 * bytes) / took, "bytes")}/s` : "")]);
+    if (lane.kind !== "line") rows.push([["kernel", "copy"].includes(lane.kind) ? "Launched by" : "From", place]);
+    return { title: lane.kind === "line" ? place : label, rows: [...rows, ...merged], source };
+  }
+}
+
+class Steps {
+  constructor(series) {
+    Object.assign(this, series, { times: times(series.gaps) });
+    this.highest = series.values.reduce((a, b) => Math.max(a, b), 0);
+  }
+
+  at(time) {
+    return this.values[rank(this.times, time) - 1] ?? null;
+  }
+
+  // Its corners. Where a pixel holds many steps, only their extremes and the last are drawn.
+  outline({ start, end, perPixel }, toY) {
+    const [xs, ys] = [[], []];
+    const last = rank(this.times, end);
+    for (let at = Math.max(rank(this.times, start) - 1, 0); at < last; ) {
+      const x = Math.max(this.times[at], start);
+      let [low, high] = [this.values[at], this.values[at]];
+      for (at++; at < last && this.times[at] < x + perPixel; at++) {
+        [low, high] = [Math.min(low, this.values[at]), Math.max(high, this.values[at])];
+      }
+      const level = toY(this.values[at - 1]);
+      xs.push(x, x, x, at < last ? this.times[at] : end);
+      ys.push(toY(low), toY(high), level, level);
+    }
+    return [xs, ys];
+  }
+}
+
+function roundedUp(value) {
+  const power = 10 ** Math.floor(Math.log10(value));
+  return value > 0 ? power * [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].find((each) => each * power >= value) : 1;
+}
+
+// A filled line, perhaps with a dashed one that bounds it and a marked peak.
+class SeriesTrack {
+  constructor({ title, filled, bound = null, peak = null, height, margin }) {
+    Object.assign(this, { title, peak, height, margin, filled: new Steps(filled), bound: bound && new Steps(bound) });
+    this.fit(false);
+  }
+
+  // A pool can hold many times what is in use, and would flatten the line that matters.
+  get dwarfed() {
+    return this.bound?.highest > 3 * this.filled.highest && this.filled.highest > 0;
+  }
+
+  fit(toBound) {
+    const { highest, unit } = this.filled;
+    const fitsBound = this.bound && (toBound || !this.dwarfed);
+    this.top = unit === "percent" ? 100 : roundedUp(Math.max(highest, fitsBound ? this.bound.highest : 0));
+    this.ticks = this.height > 80 ? [0, this.top / 2, this.top] : [0, this.top];
+    const text = (tick) => quantity(tick, unit).replace(/(\.\d*[1-9])0+\b|\.0+\b/, "$1");
+    const labels = this.ticks.map((tick) => ({ text: text(tick), y: this.y(tick), isTick: true }));
+    this.gutter = [{ text: this.title, y: this.y(this.top * (this.height > 80 ? 1 : 0.5)), isTitle: true, isShort: this.height > 80 }, ...labels];
+  }
+
+  y(value) {
+    return this.height - 4 - (value / this.top) * (this.height - 4 - this.margin);
+  }
+
+  paint(shapes, top, frame) {
+    const { start, end, perPixel, plot, tones } = frame;
+    const toY = (value) => top + this.y(value);
+    for (const tick of this.ticks) shapes.lines.push([[start, end], [toY(tick), toY(tick)], plot.ink, tick ? 0.1 : 0.25]);
+    const [xs, ys] = this.filled.outline(frame, toY);
+    if (!xs.length) return;
+    shapes.areas.push([[xs[0], ...xs, end], [toY(0), ...ys, toY(0)], tones[this.filled.tone]]);
+    shapes.lines.push([xs, ys, tones[this.filled.tone], 1]);
+    const isBoundAbove = this.bound?.highest > this.top;
+    if (this.bound) shapes.dashes.push([...this.bound.outline(frame, (value) => (value > this.top ? NaN : toY(value))), tones.neutral]);
+    let peakText = null;
+    const isPeakLate = this.peak?.time > (start + end) / 2;
+    if (this.peak && this.peak.time >= start && this.peak.time <= end) {
+      const { time, value } = this.peak;
+      peakText = `peak ${quantity(value, this.filled.unit)}`;
+      const x = clamp(time, start + 3 * perPixel, end - 3 * perPixel);
+      shapes.dots.push([x, toY(value), plot.ink]);
+      shapes.labels.push([x + (isPeakLate ? -6 : 6) * perPixel, toY(value) - 8, peakText, plot.ink, isPeakLate ? "right" : "left"]);
+    }
+    if (isBoundAbove) {
+      const text = `\u2191 ${this.bound.title.toLowerCase()}: up to ${quantity(this.bound.highest, this.bound.unit)}`;
+      const atLeft = peakText && isPeakLate;
+      shapes.labels.push([atLeft ? start + 4 * perPixel : end, toY(this.top) - 8, text, plot.ink, atLeft ? "left" : "right"]);
+    }
+  }
+
+  describe(time, { perPixel }) {
+    const lines = [this.filled, this.bound].filter(Boolean);
+    const rows = lines.map((line) => [line.title + (line.thinned ? ", thinned" : ""), quantity(line.at(time), line.unit)]);
+    return { title: this.title, rows: [["At", moment(time, Math.max(perPixel, 1))], ...rows] };
+  }
+}

@@ -1,0 +1,74 @@
+// A call tree as linked nodes, for one metric.
+
+// A section overlaps whatever ran meanwhile, so it adds to no total.
+const adds = (node) => node.kind !== "section";
+const sum = (nodes, key) => nodes.reduce((total, node) => total + (node[key] ?? 0), 0);
+const byValue = (a, b) => (b.value ?? -1) - (a.value ?? -1);
+
+function topDown(tree, metric, name) {
+  const root = { id: "root", label: name, kind: "profile", row: null, parent: null, children: [], own: null };
+  const nodes = [];
+  tree.parent.forEach((above, row) => {
+    const parent = nodes[above] ?? root;
+    const [value, own] = [metric.total[row], metric.own[row]];
+    nodes.push({ id: `n${row}`, row, label: tree.label[row], kind: tree.kind[row], value, own, parent, children: [] });
+    parent.children.push(nodes[row]);
+  });
+  // Children on other threads can add up to more than their parent, which then has to be as wide.
+  for (const node of [...nodes.reverse(), root]) {
+    node.children.sort(byValue);
+    const below = sum(node.children.filter(adds), "extent");
+    if (node === root) node.value = metric.whole ?? below;
+    node.extent = Math.max(node.value ?? 0, below);
+  }
+  if (tree.sampled && root.children.length === 1) return Object.assign(root.children[0], { parent: null });
+  return root;
+}
+
+const descendants = (node) => [node, ...node.children.flatMap(descendants)];
+const ancestry = (node) => (node ? [...ancestry(node.parent), node] : []);
+
+// Each label with its self cost wherever it ran; below it, that cost by caller. Levels are made when opened.
+function bottomUp(tree, root) {
+  const level = (pairs, above) => {
+    const groups = new Map();
+    for (const pair of pairs.filter(({ at }) => at && at.row !== null)) {
+      const key = `${pair.at.kind} ${pair.at.label}`;
+      if (!groups.has(key)) groups.set(key, []);
+      groups.get(key).push(pair);
+    }
+    const rows = [...groups].map(([key, members]) => {
+      const { label, kind } = members[0].at;
+      const counts = members.map(({ origin }) => tree.details.count[origin.row]);
+      const id = `${above}\n${key}`;
+      return {
+        id,
+        label,
+        kind,
+        value: sum(members.map(({ origin }) => origin), "own"),
+        count: counts.includes(null) ? null : counts.reduce((a, b) => a + b),
+        get children() {
+          return level(members.map(({ origin, at }) => ({ origin, at: at.parent })), id);
+        },
+      };
+    });
+    return rows.sort(byValue);
+  };
+  const costly = descendants(root).filter((node) => node.own > 0 && adds(node));
+  return level(costly.map((node) => ({ origin: node, at: node })), "up");
+}
+
+function describeNode(tree, metric, node, root) {
+  const detail = (name) => (node.row === null ? null : tree.details[name][node.row]);
+  const mark = tree.sampled && metric.column === "host_s" && node.kind === "function" ? ", sampled" : "";
+  const rows = [[metric.title + mark, `${quantity(node.value, metric.unit)} (${share(node.value, root.value)} of all)`]];
+  if (node.own !== null) rows.push(["Self", `${quantity(node.own, metric.unit)} (${share(node.own, node.value)} of it)`]);
+  const count = detail("count");
+  if (count !== null) rows.push(["Count", quantity(count, "count")]);
+  if (count > 1 && node.value !== null && metric.column !== "host_s") rows.push(["Mean", quantity(node.value / count, metric.unit)]);
+  if (detail("host_mean_s") !== null) {
+    const [mean, least, most, spread] = ["mean", "min", "max", "stddev"].map((name) => quantity(detail(`host_${name}_s`), "seconds"));
+    rows.push(["Host mean", mean], ["Host min, max", `${least}, ${most}`], ["Host std. dev.", spread]);
+  }
+  return { title: node.label, rows };
+}

@@ -1,0 +1,147 @@
+// The call tree's tab: its switches, the icicle, and the same tree as a table.
+
+const OPEN_ROWS = 16;
+
+class TreeView {
+  constructor(panel, trees, report) {
+    Object.assign(this, { trees, report, isBottomUp: false, cells: [] });
+    this.host = chartHost("Call tree as an icicle. Arrow keys move the zoom, and Escape resets it.");
+    this.metricSwitch = element("select", { "aria-label": "Metric", ...OWN_KEYS, onchange: () => this.update() });
+    this.back = button("Zoom out", () => this.zoom(this.focus.parent));
+    this.reset = button("Reset", () => this.zoom(this.root));
+    this.path = element("span", { class: "kp-muted kp-path", role: "status" });
+    this.table = element("table", { "aria-label": "Call tree" });
+    const titles = trees.map((tree) => tree.title);
+    const direction = choice("Direction", ["Top-down", "Bottom-up"], (index) => {
+      this.isBottomUp = index === 1;
+      this.fillTable();
+    });
+    const zoom = element("span", { class: "kp-buttons kp-end" }, this.back, this.reset);
+    const treeSwitch = trees.length > 1 ? choice("Tree", titles, (index) => this.showTree(index)) : null;
+    panel.replaceChildren(
+      element("div", { class: "kp-controls" }, treeSwitch, this.metricSwitch, this.path, zoom),
+      this.host,
+      element("div", { class: "kp-controls" }, direction),
+      element("div", { class: "kp-scroll" }, this.table),
+    );
+    this.listen();
+    this.showTree(0);
+  }
+
+  listen() {
+    const under = (event) => this.plot && cellAt(this.cells, this.plot.pointer(event))?.node;
+    this.host.addEventListener("click", (event) => this.zoom(under(event)));
+    this.host.addEventListener("pointerleave", () => this.report.tooltip.hide());
+    this.host.addEventListener("pointermove", (event) => {
+      const node = under(event);
+      this.host.style.cursor = node ? "pointer" : "";
+      this.report.tooltip.show(node && describeNode(this.tree, this.metric, node, this.root), event);
+    });
+    const drawn = (node) => node?.children.filter((each) => adds(each) && each.extent > 0) ?? [];
+    const sibling = (step) => drawn(this.focus.parent)[drawn(this.focus.parent).indexOf(this.focus) + step];
+    onKeys(this.host, {
+      ArrowUp: () => this.zoom(this.focus.parent),
+      ArrowDown: () => this.zoom(drawn(this.focus)[0]),
+      ArrowLeft: () => this.zoom(sibling(-1)),
+      ArrowRight: () => this.zoom(sibling(1)),
+      Escape: () => this.zoom(this.root),
+    });
+  }
+
+  showTree(index) {
+    const column = this.metric?.column;
+    Object.assign(this, { tree: this.trees[index], focus: null, opened: null });
+    const { metrics } = this.tree;
+    this.metricSwitch.replaceChildren(...metrics.map((each) => element("option", {}, each.title)));
+    this.metricSwitch.selectedIndex = Math.max(metrics.findIndex((each) => each.column === column), 0);
+    this.update();
+  }
+
+  update() {
+    this.metric = this.tree.metrics[this.metricSwitch.selectedIndex];
+    this.root = topDown(this.tree, this.metric, this.report.name);
+    this.opened ??= this.firstOpened();
+    this.zoom(descendants(this.root).find((node) => node.id === this.focus?.id && node.extent > 0) ?? this.root);
+    if (this.plot && this.rows !== icicleRows(this.root)) this.report.redraw();
+  }
+
+  // The costliest branches, as far as a screenful goes.
+  firstOpened() {
+    const opened = new Set([this.root.id]);
+    let rows = this.root.children.length;
+    for (const node of descendants(this.root).slice(1).sort((a, b) => b.extent - a.extent)) {
+      if (!opened.has(node.parent.id) || rows + node.children.length > OPEN_ROWS) continue;
+      opened.add(node.id);
+      rows += node.children.length;
+    }
+    return opened;
+  }
+
+  zoom(node) {
+    if (!node || !adds(node)) return;
+    this.focus = node;
+    for (const above of ancestry(node.parent)) this.opened.add(above.id);
+    const isWhole = node === this.root;
+    if (isWhole && [this.back, this.reset].includes(document.activeElement)) this.host.focus();
+    this.back.disabled = this.reset.disabled = isWhole;
+    this.path.textContent = isWhole ? "Click a bar to zoom" : `Zoomed to ${node.label}`;
+    this.report.tooltip.hide();
+    this.fillTable();
+    this.paint();
+  }
+
+  draw(Bokeh) {
+    this.rows = icicleRows(this.root);
+    this.plot = new Plot(Bokeh, this.host, { height: this.rows * ICICLE_ROW });
+    this.paint();
+  }
+
+  paint() {
+    if (!this.plot) return;
+    this.cells = icicleCells(this.focus, this.plot.width, this.rows);
+    this.plot.paint(icicleShapes(this.plot, this.cells, this.report.tones, this.metric.unit));
+  }
+
+  fillTable() {
+    const { metric, tree } = this;
+    const sampled = tree.sampled && metric.column === "host_s" ? element("small", {}, " sampled") : null;
+    const titles = this.isBottomUp ? ["Count", `${metric.title}, self`, "Share"] : ["Count", metric.title, "Share", "Self"];
+    const name = element("th", { style: "text-align:left" }, this.isBottomUp ? "Name, then its callers" : "Name");
+    const head = element("tr", {}, name, ...titles.map((title, at) => element("th", {}, title, at === 1 ? sampled : null)));
+    const rows = (node, depth) => {
+      const { children } = node;
+      const isOpen = this.opened.has(node.id);
+      return [this.row(node, depth, children.length > 0, isOpen), ...(isOpen ? children.flatMap((each) => rows(each, depth + 1)) : [])];
+    };
+    const tops = this.isBottomUp ? bottomUp(tree, this.root) : [this.root];
+    const pressed = this.table.contains(document.activeElement) ? document.activeElement.dataset.key : null;
+    this.table.replaceChildren(element("thead", {}, head), element("tbody", {}, ...tops.flatMap((each) => rows(each, 0))));
+    if (pressed) [...this.table.querySelectorAll("button")].find((each) => each.dataset.key === pressed)?.focus();
+  }
+
+  row(node, depth, hasChildren, isOpen) {
+    const { unit, tone } = this.metric;
+    const toggle = () => {
+      if (!this.opened.delete(node.id)) this.opened.add(node.id);
+      this.fillTable();
+    };
+    const twist = hasChildren
+      ? button(isOpen ? "\u25be" : "\u25b8", toggle, { class: "kp-twist", "aria-expanded": isOpen, "aria-label": node.label, "data-key": node.id })
+      : element("span", { class: "kp-twist" });
+    const kind = ["section", "stage"].includes(node.kind) ? element("small", {}, node.kind) : null;
+    const onclick = this.isBottomUp ? null : () => this.zoom(node);
+    const label = element("span", { onclick, class: onclick && "kp-link" }, node.label);
+    const count = this.isBottomUp ? node.count : (this.tree.details.count[node.row] ?? null);
+    const percent = clamp((100 * node.value) / this.root.extent, 0, 100);
+    const bar = percent > 0 ? element("div", { style: `width:${percent}%;background:${this.report.tones[tone]}` }) : null;
+    return element(
+      "tr",
+      { class: node === this.focus && node !== this.root ? "kp-focused" : null },
+      element("td", { class: "kp-node", title: node.label, style: `padding-left:${Math.min(depth, 20) * 16}px` }, twist, label, kind),
+      element("td", {}, quantity(count, "count")),
+      element("td", { class: "kp-heat" }, quantity(node.value, unit), bar),
+      element("td", {}, share(node.value, this.root.value)),
+      this.isBottomUp ? null : element("td", {}, quantity(node.own, unit)),
+    );
+  }
+}

@@ -1,0 +1,43 @@
+"""A quantity over time, as the data of one track in a chart."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuprof_nb.analysis.thinning import notable_steps
+from gpuprof_nb.model.table import Ints
+from gpuprof_nb.views.window import Window
+
+
+@dataclass(frozen=True)
+class Series:
+    """Each value holds until the next one's time."""
+
+    title: str
+    unit: str  # "bytes", "seconds", "percent", or a symbol to print after the number
+    tone: str
+    time_ns: Ints
+    values: NDArray[Any]
+
+
+def series_data(series: Series, window: Window, most: int) -> dict[str, Any]:
+    rows = notable_steps(series.time_ns, series.values, window.start_ns, window.end_ns, most)
+    return {
+        "title": series.title,
+        "unit": series.unit,
+        "tone": series.tone,
+        "gaps": gaps(np.maximum(series.time_ns[rows], window.start_ns)),
+        "values": series.values[rows].tolist(),
+        "thinned": len(rows) < len(notable_steps(series.time_ns, series.values, window.start_ns, window.end_ns, _ALL)),
+    }
+
+
+def gaps(time_ns: Ints) -> list[int]:
+    """Differences compress several times better than the times themselves."""
+    found: list[int] = np.diff(time_ns, prepend=0).tolist()
+    return found
+
+
+_ALL = 2**62

@@ -1,0 +1,81 @@
+"""The user's code, with what each line cost."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import numpy as np
+
+from gpuprof_nb.analysis import lines
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.views import units
+from gpuprof_nb.views.listing import Column, Listing, left_out, measure
+from gpuprof_nb.views.wording import Places
+
+MOST_LINES = 60
+_LONGEST_FUNCTION = 25
+_DEFINITION = re.compile(r"\s*(async\s+)?def\s")
+_MEASURES = [
+    ("GPU", "device_s", units.duration, "gpu"),
+    ("Events", "event_s", units.duration, "gpu"),
+    ("Host", "host_s", units.duration, "host"),
+    ("Waiting", "wait_s", units.duration, "wait"),
+    ("Kernels", "kernels", units.whole, ""),
+    ("Copied", "copied", units.size, "transfer"),
+    ("Allocated", "alloc_bytes", units.size, "memory"),
+]
+
+
+def source_listings(events: Correlated, places: Places) -> list[Listing]:
+    """The profiled code first, then the user's other files."""
+    main_file, table = events.trace.info.main_file, lines.lines(events)
+    table["copied"] = table.h2d_bytes + table.d2h_bytes
+    longest = float(np.nanmax([0, *table[["device_s", "event_s", "host_s"]].to_numpy().flat]))
+    tops = {name: longest if name.endswith("_s") else table[name].max() for _, name, _, _ in _MEASURES}
+    table["weight"] = sum(np.nan_to_num(table[name] / top) for name, top in tops.items() if top > 0)
+    # A line that waits is not the one to change: the line that launched the work is.
+    table["own_s"] = np.fmax(table.device_s.fillna(table.event_s), table.host_s - table.wait_s.fillna(0))
+    kept = table.nlargest(MOST_LINES, "weight")
+    files = set(kept.file)
+    if files and any(places.files.get(main_file, {}).values()):
+        files.add(main_file)
+    listings = []
+    for file in sorted(files, key=lambda name: (name != main_file, name)):
+        text, costs = places.files.get(file, {}), kept[kept.file == file].set_index("line")
+        whole = file == main_file and len(text) <= MOST_LINES
+        numbers = sorted({*costs.index, *(text if whole else _functions_around(costs.index, text))})
+        costs = costs.reindex(numbers)
+        columns = [
+            Column("Line", list(map(str, numbers))),
+            Column("", [text.get(each, "") for each in numbers], numeric=False, is_code=True),
+        ]
+        for title, name, show, tone in _MEASURES:
+            caveat = "sampled" if name == "host_s" else ""
+            columns += measure(title, costs[name], partial(_unless_nothing, show), tone, tops[name], caveat)
+        note = left_out(int((table.file == file).sum() - costs.weight.count()), "lines", "lines()")
+        hottest = np.flatnonzero((costs.own_s == kept.own_s.max()) & (costs.own_s > 0)).tolist()
+        listings.append(Listing(file, columns, note, is_source=True, hottest=hottest[0] if hottest else None))
+    return listings
+
+
+def _unless_nothing(show: Callable[[float], str], value: float) -> str:
+    return show(value) if value > 0 else ""
+
+
+def _functions_around(numbers: Iterable[int], text: dict[int, str]) -> set[int]:
+    """For each line, the `def` that holds it, and the lines between if they are few."""
+    found: set[int] = set()
+    for number in numbers:
+        indent, above = _indent(text.get(number, "")), number - 1
+        while indent and above in text:
+            if text[above].strip() and _indent(text[above]) < indent:
+                if _DEFINITION.match(text[above]):
+                    found.update(range(above, number) if number - above <= _LONGEST_FUNCTION else [above])
+                    break
+                indent = _indent(text[above])
+            above -= 1
+    return found
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

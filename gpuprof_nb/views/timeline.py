@@ -1,0 +1,92 @@
+"""The data behind the timeline. A long recording is thinned, so that its notebook stays small."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuprof_nb.analysis.groups import factorize
+from gpuprof_nb.analysis.lanes import Lane, lanes
+from gpuprof_nb.analysis.thinning import busy_share, fair_shares, notable_intervals, slice_edges, slice_of
+from gpuprof_nb.model.trace import Trace
+from gpuprof_nb.views.content import Content
+from gpuprof_nb.views.series import Series, gaps, series_data
+from gpuprof_nb.views.window import Window
+from gpuprof_nb.views.wording import chart_label
+
+_MOST_EVENTS = 30_000
+_MOST_EVENTS_IN_CHOSEN_WINDOW = 200_000
+_KEPT_WHEN_THINNED = 6_000
+_SLICES = 1_000
+_BUSY_SLICES = 120
+_MOST_SERIES_POINTS = 3_000
+_LANE_STYLES = {
+    "line": ("Lines, sampled", "host"),
+    "region": ("Regions", "host"),
+    "section": ("Sections", "host"),
+    "mark": ("Marks", "memory"),
+    "call": ("CUDA calls", "neutral"),
+    "wait": ("Waiting", "wait"),
+    "kernel": ("Kernels", "gpu"),
+    "copy": ("Copies, fills", "transfer"),
+}
+
+
+def timeline_data(report: Content, window: Window) -> dict[str, Any] | None:
+    trace = report.events.trace
+    everything = lanes(report.events)
+    if not everything:
+        return None
+    inside = [lane.only((lane.end_ns >= window.start_ns) & (lane.start_ns <= window.end_ns)) for lane in everything]
+    inside = [lane for lane in inside if len(lane)]
+    counts = [len(lane) for lane in inside]
+    fits = sum(counts) <= (_MOST_EVENTS_IN_CHOSEN_WINDOW if window.chosen else _MOST_EVENTS)
+    shares = counts if fits else fair_shares(counts, _KEPT_WHEN_THINNED)
+    return {
+        "series": [series_data(each, window, _MOST_SERIES_POINTS) for each in device_series(trace, window)],
+        "lanes": [_lane_data(report, lane, window, most) for lane, most in zip(inside, shares, strict=True)],
+        "events": sum(counts),
+    }
+
+
+def device_series(trace: Trace, window: Window) -> list[Series]:
+    """What describes a whole device. Each is a track above the lanes."""
+    ran, edges = trace.operations, slice_edges(window.start_ns, window.end_ns, _BUSY_SLICES)
+    found = []
+    for device in np.unique(ran.device):
+        own = ran.device == device
+        percent = np.round(100 * busy_share(ran.start_ns[own], ran.end_ns[own], edges), 1)
+        found.append(Series(f"GPU {device} busy", "percent", "gpu", edges[:-1], percent))
+    return found
+
+
+def _lane_data(report: Content, lane: Lane, window: Window, most: int) -> dict[str, Any]:
+    kept = notable_intervals(lane.start_ns, lane.end_ns, lane.label, most)
+    rows = np.flatnonzero(kept)
+    shown = lane.only(rows[np.argsort(lane.start_ns[rows], kind="stable")])
+    origin, first = factorize(shown.label, report.events.user_frame(shown.stack))
+    place, places = report.events.place(shown.stack[first]), report.places
+    title, tone = _LANE_STYLES[lane.kind]
+    return {
+        "owner": chart_label(lane.owner),
+        "kind": lane.kind,
+        "title": title,
+        "tone": tone,
+        "gaps": gaps(shown.start_ns),
+        "took": (shown.end_ns - shown.start_ns).tolist(),
+        "bytes": None if shown.bytes is None else shown.bytes.tolist(),
+        "origin": origin.tolist(),
+        "origins": [
+            [chart_label(label), chart_label(places.name(file, line)), chart_label(places.source(file, line))]
+            for label, file, line in zip(lane.labels[shown.label[first]], place["file"], place["line"], strict=True)
+        ],
+        "merged": None if kept.all() else _merged(lane.only(~kept), window),
+    }
+
+
+def _merged(lane: Lane, window: Window) -> dict[str, Any]:
+    edges = slice_edges(window.start_ns, window.end_ns, _SLICES)
+    return {
+        # Rounded up, so that no activity disappears.
+        "percent": np.ceil(100 * busy_share(lane.start_ns, lane.end_ns, edges)).astype(int).tolist(),
+        "count": np.bincount(slice_of(lane.start_ns, edges), minlength=len(edges) - 1).tolist(),
+    }

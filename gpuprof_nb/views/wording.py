@@ -1,0 +1,41 @@
+"""The user's labels and lines as a report words them."""
+
+import math
+
+from gpuprof_nb.model.trace import Trace
+from gpuprof_nb.views.units import DASH
+
+
+def printable(text: str) -> str:
+    """A label must not move the terminal's cursor or break a row."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text.expandtabs(4))
+
+
+def clipped(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def chart_label(text: str) -> str:
+    return printable(clipped(text, 160))
+
+
+class Places:
+    """Names lines of the user's code, and gives their text."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._main_file, lines = trace.info.main_file, trace.sources
+        self.files: dict[str, dict[int, str]] = {}
+        for file, line, text in zip(
+            trace.texts[lines.file], lines.line.tolist(), trace.texts[lines.source], strict=True
+        ):
+            self.files.setdefault(file, {})[line] = text
+
+    def name(self, file: str, line: float) -> str:
+        if math.isnan(line):
+            return DASH
+        return f"line {line:.0f}" if file == self._main_file else f"{file.rpartition('/')[2]}:{line:.0f}"
+
+    def source(self, file: str, line: float) -> str:
+        return "" if math.isnan(line) else self.files.get(file, {}).get(int(line), "").strip()
