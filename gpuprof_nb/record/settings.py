@@ -18,6 +18,7 @@ class Setting:
     default: object
     parse: Callable[[Any, Any], object]  # from the given value and the one that it overrides
     description: str
+    choices: tuple[str, ...] = ()  # where there are few, for the panel to list
 
 
 def _parse_size(given: object, _: object) -> int:
@@ -45,6 +46,7 @@ SETTINGS = {
         "full",
         lambda given, _: one_of("report", str(given).strip().lower(), REPORTS),
         "How a notebook shows a profile: with BokehJS inside, with BokehJS from its CDN, without charts, or as text.",
+        REPORTS,
     ),
     "max_memory": Setting(1 << 30, _parse_size, "The most memory that a recording's events may take."),
     "cupti_library": Setting("", _parse_path, "The libcupti to use, in place of the one that is loaded or installed."),
