@@ -55,6 +55,10 @@ def _thread_lanes(events: Correlated) -> Iterator[Lane]:
     nests, sample_frame = np.isin(spans.kind, _NESTING), events.user_frame(samples.stack)
     level = np.minimum(depths(lookup(nearest(spans.parent, nests), spans.parent, NONE)), _MOST_LEVELS - 1)
     wait_ns = events.call_costs.wait_ns
+    span_label, first = factorize(spans.label, spans.kind == SpanKind.COPY)
+    span_labels = trace.texts[spans.label[first]]
+    is_copy = spans.kind[first] == SpanKind.COPY
+    span_labels[is_copy] = "deep_copy " + span_labels[is_copy]
 
     threads, counts = np.unique(
         np.concatenate([spans.thread, calls.thread, samples.thread[sample_frame != NONE]]), return_counts=True
@@ -69,7 +73,7 @@ def _thread_lanes(events: Correlated) -> Iterator[Lane]:
         yield _line_lane(events, owner, np.flatnonzero(sampled))
 
         own = np.isin(spans.thread, members)
-        annotated = Lane(owner, "region", spans.start_ns, spans.end_ns, spans.stack, spans.label, trace.texts)
+        annotated = Lane(owner, "region", spans.start_ns, spans.end_ns, spans.stack, span_label, span_labels)
         for each in np.unique(level[own & nests]):
             yield annotated.only(own & nests & (level == each))
         sections = replace(annotated, kind="section").only(own & (spans.kind == SpanKind.SECTION))

@@ -48,17 +48,24 @@ def notable_intervals(start_ns: Ints, end_ns: Ints, label: Ints, most: int) -> B
     return kept
 
 
-def notable_steps(time_ns: Ints, values: NDArray[Any], start_ns: int, end_ns: int, most: int) -> Ints:
-    """The rows that draw a step line between two times: each slice's highest, lowest and last."""
+def steps_between(time_ns: Ints, values: NDArray[Any], start_ns: int, end_ns: int) -> Ints:
+    """The rows that draw a step line between two times."""
     first = max(int(np.searchsorted(time_ns, start_ns)) - 1, 0)
-    rows: Ints = np.arange(first, np.searchsorted(time_ns, end_ns, side="right"))
-    rows = rows[np.append(True, np.diff(values[rows]) != 0)[: len(rows)]]
-    if len(rows) <= most:
-        return rows
-    where = slice_of(time_ns[rows], slice_edges(start_ns, end_ns, most // 3))
+    rows = np.arange(first, np.searchsorted(time_ns, end_ns, side="right"))
+    changed: Ints = rows[np.append(True, np.diff(values[rows]) != 0)[: len(rows)]]
+    return changed
+
+
+def notable_steps(time_ns: Ints, values: NDArray[Any], most: int) -> Ints:
+    """The first step, and the highest, the lowest and the last in each slice of time."""
+    if len(values) <= most:
+        return np.arange(len(values))
+    where = slice_of(time_ns, slice_edges(int(time_ns[0]), int(time_ns[-1]) + 1, max(most // 4, 1)))
     last = np.flatnonzero(np.diff(where, append=-1))
-    kept: list[Any] = [[0], _greatest_by(where, values[rows]), _greatest_by(where, -values[rows]), last]
-    return rows[np.unique(np.concatenate(kept))]
+    highest, lowest = _greatest_by(where, values), _greatest_by(where, -values)
+    # The step after the highest too, or a brief spike would be drawn as a plateau.
+    fall = np.minimum(highest + 1, len(values) - 1)
+    return np.unique(np.concatenate([np.zeros(1, int), highest, fall, lowest, last]))
 
 
 def _greatest_by(group: Ints, values: NDArray[Any]) -> Ints:
@@ -66,4 +73,5 @@ def _greatest_by(group: Ints, values: NDArray[Any]) -> Ints:
     greatest = np.full(int(group.max()) + 1, values.min())
     np.maximum.at(greatest, group, values)
     rows = np.flatnonzero(values == greatest[group])
-    return rows[np.unique(group[rows], return_index=True)[1]]
+    first: Ints = rows[np.unique(group[rows], return_index=True)[1]]
+    return first

@@ -53,7 +53,7 @@ def figures(report: Content) -> list[Figure]:
         found.append(Figure("Kernel launches", units.whole(totals["kernel_count"]), f"mean {mean}"))
     if totals["transfer_s"] > 0:
         moved = [f"{units.size(totals[key])} {way}" for key, way in _WAYS.items() if totals[key]]
-        cost = f"about {time(totals['transfer_host_s'])} of host time (sampled)"
+        cost = f"about {time(totals['transfer_host_s'])} on the host (sampled)"
         found.append(Figure("Transferred", ", ".join(moved), cost))
     if totals["device_busy_s"] > 0:
         found.append(Figure("Waiting for the GPU", time(totals["wait_s"]), f"and {time(totals['drain_s'])} at the end"))

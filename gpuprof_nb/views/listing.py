@@ -16,6 +16,7 @@ class Column:
     heat: list[float] | None = None  # each cell's share of its bar, from 0 to 1
     tone: str = ""  # which colour its bars have
     hints: list[str] | None = None
+    asides: list[str] | None = None  # a remark beside each cell
     caveat: str = ""  # "sampled", where the figures are not exact
     is_code: bool = False
 

@@ -15,9 +15,9 @@ from gpuprof_nb.views.series import Series, series_data
 from gpuprof_nb.views.window import Window
 from gpuprof_nb.views.wording import chart_label
 
-_MOST_POINTS = 24_000
+_MOST_POINTS = 20_000
 _MOST_POINTS_IN_CHOSEN_WINDOW = 200_000
-_MOST_POINTS_A_LINE = 4_500
+_KEPT_WHEN_THINNED = 12_000
 _MOST_HOLDERS = 8
 _OLDER = "before the profile"
 
@@ -32,7 +32,8 @@ def memory_view(report: Content, window: Window) -> MemoryView:
     spaces = {space: each for space, each in levels(report.events.trace).items() if each.reserved.any()}
     if not spaces:
         return MemoryView([], [])
-    most = min(_MOST_POINTS // (2 * len(spaces)) + 3, _MOST_POINTS_A_LINE)
+    fits = sum(len(each.time_ns) for each in spaces.values()) <= _MOST_POINTS
+    most = _MOST_POINTS if fits else _KEPT_WHEN_THINNED // (2 * len(spaces))
     most = _MOST_POINTS_IN_CHOSEN_WINDOW if window.chosen else most
     tracks = [_track(space, each, window, most) for space, each in spaces.items() if each.peak]
     listings = [report.memory_listing(), _at_peak(report, spaces), _outlived(report)]

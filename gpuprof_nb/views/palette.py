@@ -1,10 +1,11 @@
-"""Okabe and Ito's colour-blind-safe colours. Each means one thing in every view, on light and on dark."""
+"""After Okabe and Ito's colour-blind-safe palette, light enough to carry dark text in either theme."""
 
 TONES = {
     "gpu": "#56b4e9",
     "transfer": "#e69f00",
-    "other": "#0072b2",
+    "other": "#f3d391",
     "host": "#2bb08a",
+    "pale_host": "#93d6c1",
     "wait": "#e0702a",
     "memory": "#cc79a7",
     "neutral": "#a6adb4",

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuprof_nb.analysis.thinning import notable_steps
+from gpuprof_nb.analysis.thinning import notable_steps, steps_between
 from gpuprof_nb.model.table import Ints
 from gpuprof_nb.views.window import Window
 
@@ -23,14 +23,16 @@ class Series:
 
 
 def series_data(series: Series, window: Window, most: int) -> dict[str, Any]:
-    rows = notable_steps(series.time_ns, series.values, window.start_ns, window.end_ns, most)
+    rows = steps_between(series.time_ns, series.values, window.start_ns, window.end_ns)
+    time_ns, values = np.maximum(series.time_ns[rows], window.start_ns), series.values[rows]
+    kept = notable_steps(time_ns, values, most)
     return {
         "title": series.title,
         "unit": series.unit,
         "tone": series.tone,
-        "gaps": gaps(np.maximum(series.time_ns[rows], window.start_ns)),
-        "values": series.values[rows].tolist(),
-        "thinned": len(rows) < len(notable_steps(series.time_ns, series.values, window.start_ns, window.end_ns, _ALL)),
+        "gaps": gaps(time_ns[kept]),
+        "values": values[kept].tolist(),
+        "thinned": len(kept) < len(rows),
     }
 
 
@@ -38,6 +40,3 @@ def gaps(time_ns: Ints) -> list[int]:
     """Differences compress several times better than the times themselves."""
     found: list[int] = np.diff(time_ns, prepend=0).tolist()
     return found
-
-
-_ALL = 2**62

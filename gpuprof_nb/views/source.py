@@ -5,15 +5,20 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from gpuprof_nb.analysis import lines
 from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.groups import NS
 from gpuprof_nb.views import units
 from gpuprof_nb.views.listing import Column, Listing, left_out, measure
 from gpuprof_nb.views.wording import Places
 
 MOST_LINES = 60
 _LONGEST_FUNCTION = 25
+_NOTABLE_SHARE = 0.02
+# A few bytes must not get a full bar just because no line has more.
+_FULL_BAR_BYTES = 1e6
 _DEFINITION = re.compile(r"\s*(async\s+)?def\s")
 _MEASURES = [
     ("GPU", "device_s", units.duration, "gpu"),
@@ -32,6 +37,7 @@ def source_listings(events: Correlated, places: Places) -> list[Listing]:
     table["copied"] = table.h2d_bytes + table.d2h_bytes
     longest = float(np.nanmax([0, *table[["device_s", "event_s", "host_s"]].to_numpy().flat]))
     tops = {name: longest if name.endswith("_s") else table[name].max() for _, name, _, _ in _MEASURES}
+    tops |= {name: max(tops[name], _FULL_BAR_BYTES) for name in ("copied", "alloc_bytes")}
     table["weight"] = sum(np.nan_to_num(table[name] / top) for name, top in tops.items() if top > 0)
     # A line that waits is not the one to change: the line that launched the work is.
     table["own_s"] = np.fmax(table.device_s.fillna(table.event_s), table.host_s - table.wait_s.fillna(0))
@@ -39,15 +45,16 @@ def source_listings(events: Correlated, places: Places) -> list[Listing]:
     files = set(kept.file)
     if files and any(places.files.get(main_file, {}).values()):
         files.add(main_file)
-    listings = []
+    with_calls, listings = _with_calls(events, table), []
     for file in sorted(files, key=lambda name: (name != main_file, name)):
         text, costs = places.files.get(file, {}), kept[kept.file == file].set_index("line")
         whole = file == main_file and len(text) <= MOST_LINES
         numbers = sorted({*costs.index, *(text if whole else _functions_around(costs.index, text))})
         costs = costs.reindex(numbers)
+        asides = [with_calls.get((file, each), "") for each in numbers]
         columns = [
             Column("Line", list(map(str, numbers))),
-            Column("", [text.get(each, "") for each in numbers], numeric=False, is_code=True),
+            Column("", [text.get(each, "") for each in numbers], numeric=False, asides=asides, is_code=True),
         ]
         for title, name, show, tone in _MEASURES:
             caveat = "sampled" if name == "host_s" else ""
@@ -56,6 +63,18 @@ def source_listings(events: Correlated, places: Places) -> list[Listing]:
         hottest = np.flatnonzero((costs.own_s == kept.own_s.max()) & (costs.own_s > 0)).tolist()
         listings.append(Listing(file, columns, note, is_source=True, hottest=hottest[0] if hottest else None))
     return listings
+
+
+def _with_calls(events: Correlated, own: pd.DataFrame) -> dict[tuple[str, int], str]:
+    """A line that calls the user's functions would look cheap, as their lines are charged for the work."""
+    table = lines.lines(events, inclusive=True).merge(own, "left", ["file", "line"], suffixes=("", "_own"))
+    in_calls = np.fmax(table.host_s - table.host_s_own.fillna(0), table.device_s - table.device_s_own.fillna(0))
+    shown = table[in_calls > _NOTABLE_SHARE * events.trace.info.wall_ns * NS]
+    remarks = {}
+    for file, line, gpu_s, host_s in zip(shown.file, shown.line, shown.device_s, shown.host_s, strict=True):
+        on_gpu = f"{units.duration(gpu_s)} GPU, " if gpu_s > 0 else ""
+        remarks[file, line] = f"with its calls: {on_gpu}{units.duration(host_s)} host"
+    return remarks
 
 
 def _unless_nothing(show: Callable[[float], str], value: float) -> str:

@@ -20,10 +20,10 @@ _SLICES = 1_000
 _BUSY_SLICES = 120
 _MOST_SERIES_POINTS = 3_000
 _LANE_STYLES = {
-    "line": ("Lines, sampled", "host"),
+    "line": ("Lines, sampled", "pale_host"),
     "region": ("Regions", "host"),
-    "section": ("Sections", "host"),
-    "mark": ("Marks", "memory"),
+    "section": ("Sections", "pale_host"),
+    "mark": ("Marks", "host"),
     "call": ("CUDA calls", "neutral"),
     "wait": ("Waiting", "wait"),
     "kernel": ("Kernels", "gpu"),

@@ -35,8 +35,8 @@ function icicleShapes(plot, cells, tones, unit) {
     const tone = tones[KIND_TONES[node.kind] ?? "host"];
     shapes.boxes.push([left, left + Math.max(width - 1, 0.5), top, top + ICICLE_ROW - 1, tone, isAbove ? 0.35 : 1]);
     const [ink, middle] = [isAbove ? plot.ink : INK_ON_TONE, top + ICICLE_ROW / 2];
-    const label = plot.fit(node.label, width - 12);
-    if (label) shapes.labels.push([left + 6, middle, label, ink, "left"]);
+    const label = plot.fit(node.label, width - 9);
+    if (label) shapes.labels.push([left + 5, middle, label, ink, "left"]);
     const amount = quantity(node.value, unit);
     const both = `${node.label}    ${amount}`;
     if (plot.fit(both, width - 12) === both) shapes.labels.push([left + width - 7, middle, amount, ink, "right"]);

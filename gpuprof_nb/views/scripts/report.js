@@ -1,9 +1,9 @@
 // Turns a report's sections into tabs, and keeps the open tab's chart true to the page's width and theme.
 
 const VIEWS = {
-  tree: (panel, data, report) => data && new TreeView(panel, data, report),
+  tree: (panel, data, report) => data ? new TreeView(panel, data, report) : null,
   timeline: timelineView,
-  memory: (panel, data, report) => data && memoryView(panel, data, report),
+  memory: (panel, data, report) => data ? memoryView(panel, data, report) : null,
   kernels: (panel) => tableView(panel, "kernels"),
   transfers: (panel) => tableView(panel, "transfers"),
 };
@@ -25,6 +25,7 @@ class Report {
   }
 
   makeTab(section, bar) {
+    section.querySelector(".kp-unscripted")?.remove();
     const [summary, ...listings] = section.children;
     const { view: name } = section.dataset;
     const panel = element("div", { role: "tabpanel", "aria-label": summary.textContent, "data-view": name }, ...listings);

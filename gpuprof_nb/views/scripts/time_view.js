@@ -120,9 +120,12 @@ function timelineView(panel, { series, lanes, events }, report) {
 }
 
 function memoryView(panel, spaces, report) {
+  const largest = Math.max(...spaces.map(({ peak }) => peak.value));
+  const isMinor = (peak) => peak.value < largest / 1000;
+  const tall = spaces.filter(({ peak }) => !isMinor(peak)).length > 1 ? 110 : 160;
   const tracks = spaces.map(({ title, live, reserved, peak }) => {
     const hasPool = String(reserved.values) !== String(live.values);
-    return new SeriesTrack({ title, filled: live, bound: hasPool ? reserved : null, peak, height: spaces.length > 1 ? 104 : 150, margin: 24 });
+    return new SeriesTrack({ title, filled: live, bound: hasPool ? reserved : null, peak, height: isMinor(peak) ? 58 : tall, margin: 24 });
   });
   const key = (symbol, tone, text) => element("span", {}, element("b", { style: `color:${report.tones[tone]}` }, symbol), ` ${text}`);
   const controls = [key("\u25a0", "memory", "Live")];

@@ -63,7 +63,7 @@ class LaneTrack {
       if (to - from >= NARROWEST_EVENT * perPixel) wide.push(at);
       else shade(from, to, 1);
     }
-    const strength = (column) => (!busy[column] ? 0 : lane.kind === "mark" ? 1 : 0.3 + 0.1 * Math.round(7 * Math.min(busy[column], 1)));
+    const strength = (column) => (!busy[column] ? 0 : lane.kind === "mark" ? 1 : 0.44 + 0.08 * Math.round(7 * Math.min(busy[column], 1)));
     for (let column = 0, from = 0; column < busy.length; column++) {
       if (strength(column) === strength(column + 1)) continue;
       if (busy[column]) shapes.boxes.push([start + from * perPixel, start + (column + 1) * perPixel, upper, lower, tone, strength(column)]);
@@ -170,7 +170,8 @@ class SeriesTrack {
     this.ticks = this.height > 80 ? [0, this.top / 2, this.top] : [0, this.top];
     const text = (tick) => quantity(tick, unit).replace(/(\.\d*[1-9])0+\b|\.0+\b/, "$1");
     const labels = this.ticks.map((tick) => ({ text: text(tick), y: this.y(tick), isTick: true }));
-    this.gutter = [{ text: this.title, y: this.y(this.top * (this.height > 80 ? 1 : 0.5)), isTitle: true, isShort: this.height > 80 }, ...labels];
+    const isTall = this.ticks.length > 2;
+    this.gutter = [{ text: this.title, y: this.y(isTall ? this.top : this.top / 2), isTitle: true, isShort: isTall }, ...labels];
   }
 
   y(value) {
@@ -187,19 +188,21 @@ class SeriesTrack {
     shapes.lines.push([xs, ys, tones[this.filled.tone], 1]);
     const isBoundAbove = this.bound?.highest > this.top;
     if (this.bound) shapes.dashes.push([...this.bound.outline(frame, (value) => (value > this.top ? NaN : toY(value))), tones.neutral]);
-    let peakText = null;
-    const isPeakLate = this.peak?.time > (start + end) / 2;
-    if (this.peak && this.peak.time >= start && this.peak.time <= end) {
+    // Captions go above the scale, where no line can cross them.
+    const captionY = toY(this.top) - 8;
+    const hasPeak = this.peak && this.peak.time >= start && this.peak.time <= end;
+    const isPeakLate = hasPeak && this.peak.time > (start + end) / 2;
+    if (hasPeak) {
       const { time, value } = this.peak;
-      peakText = `peak ${quantity(value, this.filled.unit)}`;
       const x = clamp(time, start + 3 * perPixel, end - 3 * perPixel);
+      const text = `peak ${quantity(value, this.filled.unit)}`;
       shapes.dots.push([x, toY(value), plot.ink]);
-      shapes.labels.push([x + (isPeakLate ? -6 : 6) * perPixel, toY(value) - 8, peakText, plot.ink, isPeakLate ? "right" : "left"]);
+      shapes.lines.push([[x, x], [toY(value), captionY - 5], plot.ink, 0.5]);
+      shapes.labels.push([x + (isPeakLate ? -6 : 6) * perPixel, captionY, text, plot.ink, isPeakLate ? "right" : "left"]);
     }
     if (isBoundAbove) {
       const text = `\u2191 ${this.bound.title.toLowerCase()}: up to ${quantity(this.bound.highest, this.bound.unit)}`;
-      const atLeft = peakText && isPeakLate;
-      shapes.labels.push([atLeft ? start + 4 * perPixel : end, toY(this.top) - 8, text, plot.ink, atLeft ? "left" : "right"]);
+      shapes.labels.push([isPeakLate ? start + 4 * perPixel : end, captionY, text, plot.ink, isPeakLate ? "left" : "right"]);
     }
   }
 

@@ -107,7 +107,7 @@ class TreeView {
     const sampled = tree.sampled && metric.column === "host_s" ? element("small", {}, " sampled") : null;
     const titles = this.isBottomUp ? ["Count", `${metric.title}, self`, "Share"] : ["Count", metric.title, "Share", "Self"];
     const name = element("th", { style: "text-align:left" }, this.isBottomUp ? "Name, then its callers" : "Name");
-    const head = element("tr", {}, name, ...titles.map((title, at) => element("th", {}, title, at === 1 ? sampled : null)));
+    const head = element("tr", {}, name, ...titles.map((title, at) => at === 1 ? element("th", { class: "kp-heat-title" }, title, sampled) : element("th", {}, title)));
     const rows = (node, depth) => {
       const { children } = node;
       const isOpen = this.opened.has(node.id);
@@ -132,8 +132,8 @@ class TreeView {
     const onclick = this.isBottomUp ? null : () => this.zoom(node);
     const label = element("span", { onclick, class: onclick && "kp-link" }, node.label);
     const count = this.isBottomUp ? node.count : (this.tree.details.count[node.row] ?? null);
-    const percent = clamp((100 * node.value) / this.root.extent, 0, 100);
-    const bar = percent > 0 ? element("div", { style: `width:${percent}%;background:${this.report.tones[tone]}` }) : null;
+    const heat = clamp(node.value / this.root.extent, 0, 1);
+    const bar = heat > 0 ? element("div", { style: `--heat:${heat};height:3px;background:${this.report.tones[tone]}` }) : null;
     return element(
       "tr",
       { class: node === this.focus && node !== this.root ? "kp-focused" : null },
