@@ -8,10 +8,12 @@ from gpuprof_nb.errors import ProfileError
 
 if TYPE_CHECKING:
     from gpuprof_nb.api.catalogue import components
+    from gpuprof_nb.api.examples import example
     from gpuprof_nb.api.loading import load
     from gpuprof_nb.api.recent import history, last
     from gpuprof_nb.api.recorder import profile
     from gpuprof_nb.api.result import Profile
+    from gpuprof_nb.notebook.panel.assembly import panel
     from gpuprof_nb.record.annotations import (
         fence,
         kernel,
@@ -35,6 +37,7 @@ __all__ = [
     "ProfileError",
     "components",
     "deep_copy",
+    "example",
     "fence",
     "history",
     "kernel",
@@ -44,6 +47,7 @@ __all__ = [
     "log_flops",
     "mark",
     "metadata",
+    "panel",
     "pop_region",
     "profile",
     "push_region",
@@ -57,10 +61,12 @@ __all__ = [
 _HOMES = {
     "Profile": "api.result",
     "components": "api.catalogue",
+    "example": "api.examples",
     "history": "api.recent",
     "last": "api.recent",
     "load": "api.loading",
     "profile": "api.recorder",
+    "panel": "notebook.panel.assembly",
     "deep_copy": "record.deep_copy",
     "label": "record.labels",
     "settings": "record.settings",

@@ -1,5 +1,6 @@
 """`%load_ext`, `%reload_ext` and `%unload_ext`. Loading imports no NumPy, Bokeh or CUDA."""
 
+import sys
 from typing import Any
 
 from gpuprof_nb.notebook.magics import KprofileMagics
@@ -14,6 +15,8 @@ def load(shell: Any) -> None:
 
 
 def unload(shell: Any) -> None:
+    if panel := sys.modules.get("gpuprof_nb.notebook.panel.assembly"):
+        panel.close()
     # By module and not by identity: %autoreload may have replaced the objects since they were added.
     for transformers in (shell.input_transformers_cleanup, shell.ast_transformers):
         transformers[:] = [each for each in transformers if getattr(each, "__module__", "") != mark_cell.__module__]

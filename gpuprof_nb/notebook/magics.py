@@ -1,4 +1,4 @@
-"""`%kprofile`, and `%%kprofile` where the input transformer does not see it, as in `run_cell_magic`."""
+"""`%kprofile`, `%kprofile_panel`, and `%%kprofile` where the input transformer does not see it (`run_cell_magic`)."""
 
 import ast
 import linecache
@@ -7,6 +7,8 @@ from typing import Any
 
 from IPython.core import magic
 from IPython.core.error import UsageError
+from IPython.display import display
+from IPython.terminal.interactiveshell import TerminalInteractiveShell
 
 from gpuprof_nb.notebook import options, transform
 
@@ -39,6 +41,17 @@ class KprofileMagics(magic.Magics):
         return self._run(self.shell.transform_ast(module), path, self.shell.user_ns if local_ns is None else local_ns)
 
     kprofile.__doc__ = f"{kprofile.__doc__}\n{options.PARSER.format_help()}"
+
+    @magic.line_magic
+    def kprofile_panel(self, line: str) -> None:
+        """Show the control panel: components, presets, settings, a recording across cells, and the history."""
+        if line.partition("#")[0].strip():
+            raise UsageError("%kprofile_panel takes no arguments.")
+        if isinstance(self.shell, TerminalInteractiveShell):
+            raise UsageError("The panel needs a notebook. Here, use kp.components(), kp.settings and kp.history().")
+        from gpuprof_nb.notebook.panel.assembly import panel
+
+        display(panel())
 
     def _place(self, line: str) -> tuple[str, int]:
         """The cell and line that hold this magic, or else a cell of its own."""

@@ -1,0 +1,37 @@
+"""What the panel reads and changes: the registries, and a recording that spans cells."""
+
+import sys
+from contextlib import ExitStack
+
+from gpuprof_nb.api.recorder import Recorder
+from gpuprof_nb.api.result import Profile
+from gpuprof_nb.record.annotations import section
+from gpuprof_nb.record.recording import Recording
+from gpuprof_nb.record.registry import COMPONENTS, PRESETS, select
+from gpuprof_nb.record.settings import SETTINGS, Setting, settings
+
+__all__ = ["COMPONENTS", "PRESETS", "SETTINGS", "Setting", "SeveralCells", "select", "settings"]
+
+_PAUSES = "This recording ran on between its cells, so its wall time and the GPU's idle time include those pauses."
+
+
+class SeveralCells:
+    """Records from now until `stop`, with a section for each cell."""
+
+    def __init__(self) -> None:
+        self._recorder, self._cell = Recorder(None, "several cells"), ExitStack()
+        self._profile = self._recorder.start(sys._getframe())
+        if Recording.active:
+            Recording.active.session.warn(_PAUSES)
+
+    def enter_cell(self, name: str) -> None:
+        self.leave_cell()
+        self._cell.enter_context(section(name))
+
+    def leave_cell(self) -> None:
+        self._cell.close()
+
+    def stop(self) -> Profile:
+        self.leave_cell()
+        self._recorder.stop()
+        return self._profile

@@ -1,0 +1,1 @@
+"""The control panel. Only this package imports ipywidgets."""

@@ -1,0 +1,62 @@
+"""A toggle for each component, and a button for each preset."""
+
+from functools import partial
+from typing import Any
+
+import ipywidgets as widgets
+
+from gpuprof_nb.api import controls
+from gpuprof_nb.api.catalogue import components
+from gpuprof_nb.notebook.panel import parts
+
+
+class ComponentSection:
+    def __init__(self) -> None:
+        self._status, self._grid, self._preset_row = parts.Status(), parts.grid(), parts.row()
+        self._toggles: dict[str, Any] = {}
+        self._presets: dict[str, Any] = {}
+        self._unavailable: set[str] = set()
+        self._is_refreshing = False
+        self.widget = widgets.VBox([parts.heading("Components"), self._preset_row, self._grid, self._status.widget])
+
+    def rebuild(self) -> None:
+        """Asks each component whether it is available, which is too slow to do after every cell."""
+        with self._status.reporting():
+            table = components()
+            self._unavailable = set(table.name[~table.available])
+            always_on = controls.select([f"-{name}" for name in controls.COMPONENTS], ())
+            self._toggles, cells = {}, []
+            for name, reason, description in zip(table.name, table.reason, table.description, strict=True):
+                toggle = self._toggles[name] = widgets.Checkbox(
+                    description=name, indent=False, disabled=bool(reason) or name in always_on, layout={"width": "auto"}
+                )
+                toggle.observe(partial(self._toggled, name), "value")
+                said = f"{description}\nUnavailable: {reason}" if reason else description
+                cells += [toggle, widgets.HTML(parts.paragraph(said, parts.MUTED if reason else ""))]
+            self._presets = {name: parts.button(name, partial(self._choose, name)) for name in controls.PRESETS}
+            self._grid.children, self._preset_row.children = cells, [widgets.Label("Presets"), *self._presets.values()]
+
+    def refresh(self) -> None:
+        if list(self._toggles) != list(controls.COMPONENTS):
+            self.rebuild()
+        self._is_refreshing = True
+        try:
+            with self._status.reporting():
+                chosen = controls.settings.components
+                for name, toggle in self._toggles.items():
+                    toggle.value = name in chosen and name not in self._unavailable
+                current = next((name for name in self._presets if controls.select(name, ()) == chosen), None)
+                for name, preset in self._presets.items():
+                    preset.button_style = "primary" if name == current else ""
+                self._status.say("")
+        finally:
+            self._is_refreshing = False
+
+    def _toggled(self, name: str, change: Any) -> None:
+        if not self._is_refreshing:
+            self._choose(f"+{name}" if change.new else f"-{name}")
+
+    def _choose(self, words: str) -> None:
+        with self._status.reporting():
+            controls.settings.components = words
+            self.refresh()

@@ -1,0 +1,68 @@
+"""The recent profiles, to show, save or export."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import ipywidgets as widgets
+
+from gpuprof_nb.api import recent
+from gpuprof_nb.api.result import Profile
+from gpuprof_nb.model.files import as_path
+from gpuprof_nb.notebook.panel import parts
+from gpuprof_nb.views import units
+from gpuprof_nb.views.wording import chart_label
+
+
+class HistorySection:
+    def __init__(self) -> None:
+        self._status, self._report = parts.Status(), widgets.Output()
+        self._listed: list[Profile] = []
+        self._may_replace: Path | None = None
+        look = {"style": {"description_width": "48px"}, "layout": {"width": "360px"}}
+        self._menu = widgets.Dropdown(description="Profile", **look)
+        self._menu.observe(lambda _: self._suggest_name(), "value")
+        self._file = widgets.Text(description="File", **look)
+        show = parts.button("Show", self._show)
+        save = parts.button("Save", lambda: self._write(Profile.save, ".kprof"), tooltip="As a .kprof file")
+        export = parts.button("Export", lambda: self._write(Profile.export, ".html"), tooltip="As HTML, or by suffix")
+        self._controls = [self._menu, self._file, show, save, export]
+        rows = [parts.row(self._menu, show), parts.row(self._file, save, export)]
+        self.widget = widgets.VBox([parts.heading("History"), *rows, self._status.widget, self._report])
+
+    def refresh(self) -> None:
+        profiles = recent.history()[::-1]
+        for control in self._controls:
+            control.disabled = not profiles
+        if profiles != self._listed:
+            self._listed = profiles
+            self._menu.options = [(_title(each), each) for each in profiles]
+            self._menu.value = profiles[0] if profiles else None
+
+    def _suggest_name(self) -> None:
+        name = self._menu.value.name if self._menu.value else ""
+        self._file.placeholder = re.sub(r"\W+", "_", name).strip("_")[:60] or "profile"
+
+    def _show(self) -> None:
+        self._status.say("")
+        with self._status.reporting():
+            bundle = self._menu.value._repr_mimebundle_()
+            self._report.outputs = ({"output_type": "display_data", "data": bundle, "metadata": {}},)
+
+    def _write(self, write: Callable[[Profile, Path], None], suffix: str) -> None:
+        name = self._file.value.strip() or self._file.placeholder
+        path = as_path(name if Path(name).suffix else name + suffix).absolute()
+        if os.path.isfile(path) and path != self._may_replace:
+            self._may_replace = path
+            self._status.say(f"{path} exists. Press the button again to replace it.", is_problem=True)
+            return
+        self._may_replace = None
+        with self._status.reporting():
+            write(self._menu.value, path)
+            self._status.say(f"Wrote {path}.")
+
+
+def _title(profile: Profile) -> str:
+    info = profile._trace.info
+    return f"{chart_label(info.name)}: {units.duration(info.wall_ns / 1e9)}, at {info.started[11:19]}"

@@ -1,0 +1,82 @@
+"""Start and stop buttons for a recording that spans cells."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import ipywidgets as widgets
+
+from gpuprof_nb.api.controls import SeveralCells
+from gpuprof_nb.notebook.panel import parts
+
+
+class RecordingSection:
+    """JupyterLab 4.4 and later run widget callbacks on another thread than cells.
+
+    A recording belongs to the thread that runs the user's code, so it starts with the next cell and stops on that
+    cell's event loop.
+    """
+
+    def __init__(self, shell: Any, on_recorded: Callable[[], None]) -> None:
+        self._shell, self._on_recorded = shell, on_recorded
+        self._is_armed = False
+        self._next_cell = shell.execution_count if shell else 0
+        self._running: SeveralCells | None = None
+        self._cell_thread = threading.get_ident()
+        self._cell_loop: asyncio.AbstractEventLoop | None = None
+        self._status = parts.Status()
+        self._start = parts.button("Start", self._arm, icon="circle", disabled=shell is None)
+        self._stop = parts.button("Stop", self._ask_to_stop, icon="stop", disabled=True)
+        controls = parts.row(self._start, self._stop, self._status.widget)
+        self.widget = widgets.VBox([parts.heading("Record several cells"), controls])
+
+    def before_cell(self) -> None:
+        if self._is_armed and self._running is None:
+            self._cell_thread, self._cell_loop = threading.get_ident(), _running_loop()
+            self._set_armed(False)
+            with self._status.reporting():
+                self._running = SeveralCells()
+                self._set_armed(True)
+                self._status.say("Recording. Press Stop before you use %%kprofile again.")
+        if self._running:
+            self._running.enter_cell(f"Cell [{self._next_cell}]")
+
+    def after_cell(self) -> None:
+        # Read here, as IPython 8 counts a cell after it runs and IPython 9 before.
+        self._next_cell = self._shell.execution_count
+        if self._running:
+            self._running.leave_cell()
+
+    def stop(self) -> None:
+        running, self._running = self._running, None
+        self._set_armed(False)
+        self._status.say("No cell ran, so nothing was recorded.")
+        if running:
+            with self._status.reporting():
+                self._status.say(f"The profile of {running.stop().name} is in the history, and in kp.last().")
+            self._on_recorded()
+
+    def _arm(self) -> None:
+        self._set_armed(True)
+        self._status.say("The recording starts with the next cell that you run.")
+
+    def _set_armed(self, is_armed: bool) -> None:
+        self._is_armed = self._start.disabled = is_armed
+        self._stop.disabled = not is_armed
+
+    def _ask_to_stop(self) -> None:
+        loop = self._cell_loop
+        if self._running and threading.get_ident() != self._cell_thread and loop and loop.is_running():
+            self._stop.disabled = True
+            self._status.say("The recording stops when the running cell ends.")
+            loop.call_soon_threadsafe(self.stop)
+        else:
+            self.stop()
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None

@@ -1,0 +1,68 @@
+"""A field for each setting, of the kind that its default and its choices call for."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import ipywidgets as widgets
+
+from gpuprof_nb.api import controls
+from gpuprof_nb.errors import ProfileError
+from gpuprof_nb.notebook.panel import parts
+
+
+class SettingSection:
+    def __init__(self) -> None:
+        self._status, self._grid = parts.Status(), parts.grid()
+        self._fields: dict[str, Any] = {}
+        self._is_refreshing = False
+        self.widget = widgets.VBox([parts.heading("Settings"), self._grid, self._status.widget])
+
+    def refresh(self) -> None:
+        names = [name for name in controls.SETTINGS if name != "components"]
+        if names != list(self._fields):
+            self._fields = {name: self._field(name, controls.SETTINGS[name]) for name in names}
+            notes = [widgets.HTML(parts.paragraph(controls.SETTINGS[name].description)) for name in names]
+            self._grid.children = [each for pair in zip(self._fields.values(), notes, strict=True) for each in pair]
+        self._is_refreshing = True
+        try:
+            for name, field in self._fields.items():
+                with self._status.reporting():
+                    value = getattr(controls.settings, name)
+                    field.value = _as_text(controls.SETTINGS[name], value) if isinstance(field, widgets.Text) else value
+        finally:
+            self._is_refreshing = False
+
+    def _field(self, name: str, setting: controls.Setting) -> Any:
+        look = {"description": name, "style": {"description_width": "120px"}, "layout": {"width": "290px"}}
+        if setting.choices:
+            field = widgets.Dropdown(options=setting.choices, **look)
+        elif isinstance(setting.default, bool):
+            field = widgets.Checkbox(**look)
+        else:
+            field = widgets.Text(continuous_update=False, placeholder="default", **look)
+        field.observe(partial(self._edited, name), "value")
+        return field
+
+    def _edited(self, name: str, change: Any) -> None:
+        if self._is_refreshing:
+            return
+        self._status.say("")
+        with self._status.reporting():
+            if change.new == "":
+                delattr(controls.settings, name)
+            else:
+                setattr(controls.settings, name, change.new)
+        self.refresh()
+
+
+def _as_text(setting: controls.Setting, value: object) -> str:
+    """Text that the setting reads back as the same value."""
+    if isinstance(value, int) and value > 0:
+        for size, unit in ((2**30, "GiB"), (10**9, "GB"), (10**6, "MB"), (2**20, "MiB")):
+            with suppress(ProfileError, ValueError):
+                if value % size == 0 and setting.parse(text := f"{value // size} {unit}", value) == value:
+                    return text
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value))
+    return "" if value is None else str(value)
