@@ -1,0 +1,27 @@
+"""Runs the tutorials in a real kernel: on CuPy where there is a GPU, else on NumPy."""
+
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+TUTORIALS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
+
+
+@pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.stem)
+def test_a_tutorial_runs_and_shows_its_reports(path, tmp_path):
+    notebook = nbformat.read(path, as_version=4)
+    cells = [each for each in notebook.cells if each.cell_type == "code"]
+    assert not any(each.outputs for each in cells), "tutorials are stored without outputs"
+    NotebookClient(notebook, timeout=240, resources={"metadata": {"path": tmp_path}}).execute()
+    for cell in cells:
+        assert [each.text for each in cell.outputs if each.get("name") == "stderr"] == []
+        if cell.source.startswith("%%kprofile") or ".show(" in cell.source:
+            assert "kp-report" in cell.outputs[0].data["text/html"], cell.source
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_quick_start_links_to_every_other_tutorial():
+    quick_start = next(each for each in TUTORIALS if each.stem == "quick_start")
+    assert [each.name for each in TUTORIALS if f"({each.name})" not in quick_start.read_text()] == [quick_start.name]
