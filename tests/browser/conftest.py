@@ -1,0 +1,41 @@
+import pytest
+
+from support import chromium
+from support.lab import Lab, lab_server
+
+
+@pytest.fixture(scope="package")
+def browser():
+    pytest.importorskip("playwright", reason="needs Playwright: pip install --group browser")
+    if not chromium.executable():
+        pytest.skip("needs chromium on PATH")
+    with chromium.chromium() as opened:
+        yield opened
+
+
+@pytest.fixture
+def page(browser):
+    """A page that fails its test on any error in its console."""
+    context = browser.new_context(viewport={"width": 1200, "height": 1000})
+    opened = context.new_page()
+    opened.set_default_timeout(60_000)
+    opened.errors = []
+    opened.on("pageerror", lambda error: opened.errors.append(error.stack or error.message))
+    opened.on("console", lambda said: said.type == "error" and opened.errors.append(f"{said.text} {said.location}"))
+    yield opened
+    # jupyterlab_widgets 3.0 throws this on opening any notebook with no kernel.
+    errors = [each for each in opened.errors if not ("reading 'kernel'" in each and "jupyterlab-manager" in each)]
+    context.close()
+    assert errors == []
+
+
+@pytest.fixture(scope="package")
+def server(browser, tmp_path_factory):
+    pytest.importorskip("jupyterlab", reason="needs JupyterLab: pip install --group browser")
+    with lab_server(tmp_path_factory.mktemp("lab")) as running:
+        yield running
+
+
+@pytest.fixture
+def lab(server, page, request):
+    return Lab(server, page, request.node.name)

@@ -1,0 +1,159 @@
+"""The report's views in Chromium, opened from the file that `export` writes."""
+
+import math
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import gpuprof_nb as kp
+from gpuprof_nb.views import assets, units
+from support import recordings
+from support.reports import HOSTILE, HOSTILE_CELL, ShownReport, report_html
+from support.synthetic import synthetic
+
+GUTTER = 132
+
+
+@pytest.fixture
+def show(page, tmp_path):
+    def opened(profile, **options):
+        file = tmp_path / "report.html"
+        if options:
+            file.write_text(report_html(profile, template="page.html", **options))
+        else:
+            profile.export(file)
+        page.goto(file.as_uri())
+        return ShownReport(page.locator(".kp-report"))
+
+    return opened
+
+
+@pytest.mark.parametrize("name", ["healthy_fast", "lanczos_slow", "launch_bound_fast", "ping_pong_slow", "yax"])
+def test_every_view_draws_and_fits_700_pixels(show, page, name):
+    page.set_viewport_size({"width": 700, "height": 1200})
+    report = show(recordings.replay(name))
+    assert report.tabs[:4] == ["Call tree", "Timeline", "Memory", "Kernels"]
+    for tab in report.tabs:
+        report.open(tab)
+        assert tab in ("Kernels", "Transfers") or report.is_painted()
+        overflows = "(all) => all.filter((each) => each.scrollWidth > each.clientWidth).length"
+        assert page.locator("html, .kp-scroll").evaluate_all(overflows) == 0, tab
+
+
+def test_the_tree_hovers_switches_and_works_by_keyboard(show, page):
+    report = show(kp.example("yax"))
+    said = report.hover(report.chart.bounding_box()["width"] - 30, 39)
+    assert said.split("\n") == [
+        *("yAx", "GPU time", "1.11 ms (12% of all)", "Self", "0 (0% of it)", "Count", "100", "Mean", "11.1 µs"),
+        *("Host mean", "222 µs", "Host min, max", "151 µs, 921 µs", "Host std. dev.", "83.2 µs"),
+    ]
+    report.chart.focus()
+    for key, status in [("ArrowDown", "deep_copy A"), ("ArrowRight", "yAx"), ("Escape", "Click a bar")]:
+        page.keyboard.press(key)
+        assert status in report.status()
+
+    report.panel.get_by_label("Metric").select_option("Host time")
+    assert report.column(3)[:2] == ["50.8 ms", "22.2 ms"]
+    assert "22.2 ms" in report.labels()
+    rows = len(report.column(1))
+    report.press("yAx")
+    assert len(report.column(1)) == rows - 5
+    page.keyboard.press("Enter")
+    assert len(report.column(1)) == rows
+    report.press("Python calls")
+    assert report.labels()[0] == "Cell [3]"
+    assert "sampled" in report.panel.locator("thead").inner_text()
+
+
+def test_bottom_up_adds_a_label_over_its_callers(show):
+    with kp.profile("host_memory") as profile:
+        for caller, size in (("first", 1000), ("second", 3000)):
+            with kp.region(caller), kp.region("shared"):
+                np.empty(size)
+    report = show(profile)
+    report.panel.get_by_label("Metric").select_option("Bytes allocated")
+    report.press("Bottom-up")
+    report.press("shared")
+    assert [each.lstrip("▾") for each in report.column(1)] == ["shared", "second", "first"]
+    assert report.column(3) == ["32.0 kB", "24.0 kB", "8.00 kB"]
+
+
+def test_the_timeline_names_the_line_and_shares_its_zoom_with_memory(show, page):
+    report = show(kp.example("yax"))
+    report.open("Timeline")
+    box = report.chart.bounding_box()
+    x = GUTTER + 0.4 * (box["width"] - GUTTER)
+    said = report.hover(x, report.lane_y("Copies"))
+    for expected in ("copy h2d A", "7.81 ms", "33.6 MB at 4.30 GB/s", "Launched by\nline 7", "kp.deep_copy(A, np"):
+        assert expected in said
+
+    box = report.chart.bounding_box()
+    page.mouse.move(box["x"] + x, box["y"] + 60)
+    page.mouse.down()
+    page.mouse.move(box["x"] + x + 200, box["y"] + 60, steps=4)
+    page.mouse.up()
+    zoomed = report.status()
+    assert re.fullmatch(r"20\.\d ms to 31\.\d ms \(10\.\d ms\)", zoomed)
+    report.open("Memory")
+    assert report.status() == zoomed
+    assert "Live\n33.6 MB" in report.hover(x, 60)
+    report.chart.press("ArrowRight")
+    assert report.status().startswith("23.")
+    report.chart.press("Escape")
+    assert "peak 67.2 MB" in report.labels()
+
+
+def test_a_spike_in_a_thinned_timeline_can_be_found(show):
+    profile = synthetic(40_000, streams=1)
+    report = show(profile)
+    report.open("Timeline")
+    assert "the rest are merged" in report.panel.inner_text()
+    spike = profile.events().query("label == 'spike'").iloc[0]
+    frame = report.chart.bounding_box()["width"] - GUTTER - 24
+    said = report.hover(round(GUTTER + frame * spike.start_s / profile.summary()["wall_s"]), report.lane_y("Kernels"))
+    assert said.startswith("spike")
+
+    report = show(profile, start_s=spike.start_s - 2e-5, end_s=spike.end_s + 2e-5)
+    assert "spike" in report.labels()
+    assert "merged" not in report.panel.inner_text()
+
+
+def test_hostile_labels_stay_text_in_charts_tables_and_tooltips(show, page, notebook):
+    trace = notebook.profile(HOSTILE_CELL)._trace
+    info = replace(trace.info, name=HOSTILE, warnings=[HOSTILE], thread_names={str(trace.info.main_thread): HOSTILE})
+    report = show(kp.Profile(replace(trace, info=info)))
+    assert page.title() == f"Profile of {HOSTILE}"
+    assert HOSTILE in report.labels()
+    assert report.hover(20, 39).startswith(HOSTILE)
+    report.open("Timeline")
+    lane = report.lane_y("Regions")
+    assert any(report.hover(x, lane).startswith(HOSTILE) for x in range(1100, GUTTER, -20))
+    for tab in report.tabs:
+        report.open(tab)
+        assert HOSTILE in report.panel.inner_text(), tab
+    assert page.locator("img").count() == 0
+    assert page.evaluate("window.ran") is None
+
+
+def test_the_cdn_report_loads_its_release_and_says_so_when_it_cannot(show, page):
+    url, profile = assets.bokeh_release()["url"], kp.example("yax")
+    body = assets._bokeh_source()
+    page.route(url, lambda route: route.fulfill(body=body, headers={"Access-Control-Allow-Origin": "*"}))
+    assert show(profile, report="cdn").is_painted()
+
+    page.unroute(url)
+    page.route(url, lambda route: route.abort())
+    report = show(profile, report="cdn")
+    assert 'kp.settings.report = "full"' in report.chart.inner_text()
+    assert "gemv2T_kernel_val" in report.panel.inner_text()
+    page.errors[:] = [each for each in page.errors if "ERR_FAILED" not in each]
+
+
+def test_the_script_and_python_word_numbers_alike(page):
+    values = [0, *(factor * 10.0**power for power in range(-9, 14) for factor in (1, 1.234, 9.994, 9.996))]
+    source = (assets.FOLDER / "scripts" / "units.js").read_text()
+    both = "(each) => [quantity(each, 'seconds'), quantity(each, 'bytes')]"
+    worded = page.evaluate(f"(values) => {{ {source}; return values.map({both}); }}", [*values, None])
+    assert worded == [[units.duration(each), units.size(each)] for each in (*values, math.nan)]
