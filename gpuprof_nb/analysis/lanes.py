@@ -11,11 +11,12 @@ from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import depths, factorize, nearest
 from gpuprof_nb.model.schema import CallKind, SpanKind
 from gpuprof_nb.model.table import NONE, Bools, Ints, lookup
+from gpuprof_nb.model.trace import RunInfo
 
 # Those beyond these share a lane, so that a thousand streams still fit on a page.
 _MOST_THREADS = 4
 _MOST_STREAMS = 8
-_MOST_LEVELS = 6
+_MOST_LEVELS = 8
 _MOST_SECTIONS = 4
 _NESTING = (SpanKind.STAGE, SpanKind.REGION, SpanKind.KERNEL, SpanKind.COPY, SpanKind.FENCE)
 
@@ -69,8 +70,8 @@ def _thread_lanes(events: Correlated) -> Iterator[Lane]:
         owners[_MOST_THREADS:] = [(f"{len(busiest) - _MOST_THREADS:,} more threads", busiest[_MOST_THREADS:])]
 
     for owner, members in owners:
-        sampled = np.isin(samples.thread, members) & (sample_frame != NONE)
-        yield _line_lane(events, owner, np.flatnonzero(sampled))
+        if trace.measured("lines"):
+            yield _line_lane(events, owner, members)
 
         own = np.isin(spans.thread, members)
         annotated = Lane(owner, "region", spans.start_ns, spans.end_ns, spans.stack, span_label, span_labels)
@@ -87,18 +88,50 @@ def _thread_lanes(events: Correlated) -> Iterator[Lane]:
         # A call waits for earlier work first, and then does its own.
         waited_until = calls.start_ns + wait_ns
         yield replace(driver, start_ns=waited_until).only(own & ((calls.kind != CallKind.SYNC) | (wait_ns == 0)))
-        yield replace(driver, kind="wait", end_ns=waited_until).only(own & (wait_ns > 0))
+        waits = replace(driver, kind="wait", end_ns=waited_until).only(own & (wait_ns > 0))
+        yield _with_last_wait(waits, info) if info.main_thread in members and info.wall_ns > info.body_ns else waits
 
 
-def _line_lane(events: Correlated, owner: str, rows: Ints) -> Lane:
-    """Samples that follow each other on one line become one stretch."""
-    samples, stacks = events.trace.samples, events.trace.stacks
-    rows = rows[np.lexsort((samples.start_ns[rows], samples.thread[rows]))]
-    start, end, frame = samples.start_ns[rows], samples.end_ns[rows], events.user_frame(samples.stack[rows])
-    line, first = factorize(stacks.file[frame], stacks.line[frame])
-    opens = np.append(True, (line[1:] != line[:-1]) | (start[1:] != end[:-1]))[: len(rows)]
-    labels = np.array([f"line {number}" for number in stacks.line[frame[first]].tolist()], object)
-    return Lane(owner, "line", start[opens], end[np.roll(opens, -1)], frame[opens], line[opens], labels)
+def _with_last_wait(waits: Lane, info: RunInfo) -> Lane:
+    return replace(
+        waits,
+        start_ns=np.append(waits.start_ns, info.body_ns),
+        end_ns=np.append(waits.end_ns, info.wall_ns),
+        stack=np.append(waits.stack, NONE),
+        label=np.append(waits.label, len(waits.labels)),
+        labels=np.append(waits.labels, "work still running at the end"),
+    )
+
+
+def _line_lane(events: Correlated, owner: str, threads: list[int]) -> Lane:
+    stacks = events.trace.stacks
+    line_of_frame, first = factorize(stacks.file, stacks.line)
+    runs = [_lines_run(events, each, line_of_frame) for each in threads]
+    start, end, line = map(np.concatenate, zip(*runs, strict=True))
+    labels = np.array([f"line {number}" for number in stacks.line[first].tolist()], object)
+    return Lane(owner, "line", start, end, first[line], line, labels)
+
+
+def _lines_run(events: Correlated, thread: int, line_of_frame: Ints) -> tuple[Ints, Ints, Ints]:
+    """When a thread was on which line. The sampler skips driver calls, so within one the call's line holds."""
+    samples, calls = events.trace.samples, events.trace.calls
+    sampled = np.flatnonzero(samples.thread == thread)
+    sampled = sampled[np.argsort(samples.start_ns[sampled], kind="stable")]
+    called = (calls.thread == thread) & ~calls.borrowed
+    sources = [
+        (samples.start_ns[sampled], samples.end_ns[sampled], samples.stack[sampled]),
+        (calls.start_ns[called], calls.end_ns[called], calls.stack[called]),
+    ]
+    edges = np.sort(np.concatenate([times for each in sources for times in each[:2]]), kind="stable")
+    start, end = edges[:-1][np.diff(edges) > 0], edges[1:][np.diff(edges) > 0]
+    stack = np.full(len(start), NONE)
+    for begins, ends, stacks in sources:
+        last = np.searchsorted(begins, start, side="right") - 1
+        stack = np.where((last >= 0) & (start < lookup(ends, last, 0)), lookup(stacks, last, NONE), stack)
+    line = lookup(line_of_frame, events.user_frame(stack), NONE)
+    opens = np.append(True, np.diff(line) != 0)[: len(line)]
+    start, end, line = start[opens], end[np.roll(opens, -1)], line[opens]
+    return start[line != NONE], end[line != NONE], line[line != NONE]
 
 
 def _stream_lanes(events: Correlated) -> Iterator[Lane]:

@@ -56,7 +56,8 @@ def figures(report: Content) -> list[Figure]:
         cost = f"about {time(totals['transfer_host_s'])} on the host (sampled)"
         found.append(Figure("Transferred", ", ".join(moved), cost))
     if totals["device_busy_s"] > 0:
-        found.append(Figure("Waiting for the GPU", time(totals["wait_s"]), f"and {time(totals['drain_s'])} at the end"))
+        at_end = f"and {time(totals['drain_s'])} at the end" if totals["drain_s"] else ""
+        found.append(Figure("Waiting for the GPU", time(totals["wait_s"]), at_end))
     peaks = [(space, size) for space, size in totals["peak_bytes"].items() if size]
     if peaks:
         first, *others = (f"{units.size(size)} {space}" for space, size in peaks[:_MOST_SPACES])

@@ -9,6 +9,7 @@ import jinja2
 
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.tree import call_tree
+from gpuprof_nb.model.schema import SpanKind
 from gpuprof_nb.views import assets, headline, units
 from gpuprof_nb.views.call_tree import tree_data
 from gpuprof_nb.views.content import Content
@@ -92,7 +93,7 @@ def _tree_tab(content: Content) -> Tab:
         tree_data("Regions", content.regions, wall_s, is_sampled=False),
         tree_data("Python calls", calls, wall_s, is_sampled=True) if has_calls else None,
     ]
-    if has_calls and not content.is_annotated:
+    if has_calls and (content.events.trace.spans.kind == SpanKind.STATEMENT).all():
         trees.reverse()
         listing = content.tree_listing("Calls", calls, _MOST_TREE_ROWS, host_caveat="sampled")
     else:

@@ -37,13 +37,16 @@ class Listing:
 def measure(
     title: str, values: Any, show: Callable[[float], str], tone: str = "", top: float = 0, caveat: str = ""
 ) -> list[Column]:
-    """A column of numbers, or none if it has nothing to say."""
+    """A column of numbers, or none if it has nothing to say. `top` is the value of a full bar."""
     numbers = np.asarray(values, np.float64)
-    if not (numbers > 0).any():
-        return []
-    heat = np.nan_to_num(numbers / max(top, np.nanmax(numbers))).tolist() if tone else None
+    return [column_of(title, numbers, show, tone, top, caveat)] if (numbers > 0).any() else []
+
+
+def column_of(title: str, values: Any, show: Callable[[float], str], tone: str, top: float, caveat: str) -> Column:
+    numbers = np.asarray(values, np.float64)
+    heat = np.nan_to_num(numbers / np.nanmax([top, *numbers])).tolist() if tone else None
     cells = [show(each) for each in numbers.tolist()]
-    return [Column(title, cells, values=np.nan_to_num(numbers, nan=-1).tolist(), heat=heat, tone=tone, caveat=caveat)]
+    return Column(title, cells, values=np.nan_to_num(numbers, nan=-1).tolist(), heat=heat, tone=tone, caveat=caveat)
 
 
 def left_out(count: int, what: str, method: str) -> str:

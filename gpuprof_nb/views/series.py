@@ -20,16 +20,18 @@ class Series:
     tone: str
     time_ns: Ints
     values: NDArray[Any]
+    is_averaged: bool = False  # where steps crowd, the chart draws their mean and not their extremes
 
 
 def series_data(series: Series, window: Window, most: int) -> dict[str, Any]:
     rows = steps_between(series.time_ns, series.values, window.start_ns, window.end_ns)
     time_ns, values = np.maximum(series.time_ns[rows], window.start_ns), series.values[rows]
-    kept = notable_steps(time_ns, values, most)
+    kept = notable_steps(time_ns, values, len(rows) if series.is_averaged else most)
     return {
         "title": series.title,
         "unit": series.unit,
         "tone": series.tone,
+        "averaged": series.is_averaged,
         "gaps": gaps(time_ns[kept]),
         "values": values[kept].tolist(),
         "thinned": len(kept) < len(rows),

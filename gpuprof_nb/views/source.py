@@ -11,7 +11,7 @@ from gpuprof_nb.analysis import lines
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import NS
 from gpuprof_nb.views import units
-from gpuprof_nb.views.listing import Column, Listing, left_out, measure
+from gpuprof_nb.views.listing import Column, Listing, column_of, left_out
 from gpuprof_nb.views.wording import Places
 
 MOST_LINES = 60
@@ -57,8 +57,9 @@ def source_listings(events: Correlated, places: Places) -> list[Listing]:
             Column("", [text.get(each, "") for each in numbers], numeric=False, asides=asides, is_code=True),
         ]
         for title, name, show, tone in _MEASURES:
-            caveat = "sampled" if name == "host_s" else ""
-            columns += measure(title, costs[name], partial(_unless_nothing, show), tone, tops[name], caveat)
+            if (kept[name] > 0).any():  # in any file, so that the files' columns line up
+                caveat = "sampled" if name == "host_s" else ""
+                columns.append(column_of(title, costs[name], partial(_unless_nothing, show), tone, tops[name], caveat))
         note = left_out(int((table.file == file).sum() - costs.weight.count()), "lines", "lines()")
         hottest = np.flatnonzero((costs.own_s == kept.own_s.max()) & (costs.own_s > 0)).tolist()
         listings.append(Listing(file, columns, note, is_source=True, hottest=hottest[0] if hottest else None))

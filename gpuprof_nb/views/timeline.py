@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuprof_nb.analysis.groups import factorize
+from gpuprof_nb.analysis.intervals import Coverage
 from gpuprof_nb.analysis.lanes import Lane, lanes
 from gpuprof_nb.analysis.thinning import busy_share, fair_shares, notable_intervals, slice_edges, slice_of
 from gpuprof_nb.model.trace import Trace
@@ -13,11 +14,10 @@ from gpuprof_nb.views.series import Series, gaps, series_data
 from gpuprof_nb.views.window import Window
 from gpuprof_nb.views.wording import chart_label
 
-_MOST_EVENTS = 30_000
+_MOST_EVENTS = 35_000
 _MOST_EVENTS_IN_CHOSEN_WINDOW = 200_000
 _KEPT_WHEN_THINNED = 6_000
 _SLICES = 1_000
-_BUSY_SLICES = 120
 _MOST_SERIES_POINTS = 3_000
 _LANE_STYLES = {
     "line": ("Lines, sampled", "pale_host"),
@@ -42,20 +42,27 @@ def timeline_data(report: Content, window: Window) -> dict[str, Any] | None:
     fits = sum(counts) <= (_MOST_EVENTS_IN_CHOSEN_WINDOW if window.chosen else _MOST_EVENTS)
     shares = counts if fits else fair_shares(counts, _KEPT_WHEN_THINNED)
     return {
-        "series": [series_data(each, window, _MOST_SERIES_POINTS) for each in device_series(trace, window)],
+        "series": [series_data(each, window, _MOST_SERIES_POINTS) for each in device_series(trace, window, fits)],
         "lanes": [_lane_data(report, lane, window, most) for lane, most in zip(inside, shares, strict=True)],
         "events": sum(counts),
     }
 
 
-def device_series(trace: Trace, window: Window) -> list[Series]:
+def device_series(trace: Trace, window: Window, is_detailed: bool) -> list[Series]:
     """What describes a whole device. Each is a track above the lanes."""
-    ran, edges = trace.operations, slice_edges(window.start_ns, window.end_ns, _BUSY_SLICES)
+    ran = trace.operations
+    inside = (ran.end_ns > window.start_ns) & (ran.start_ns < window.end_ns)
     found = []
     for device in np.unique(ran.device):
-        own = ran.device == device
-        percent = np.round(100 * busy_share(ran.start_ns[own], ran.end_ns[own], edges), 1)
-        found.append(Series(f"GPU {device} busy", "percent", "gpu", edges[:-1], percent))
+        own = inside & (ran.device == device)
+        busy = Coverage(ran.start_ns[own], ran.end_ns[own])
+        if is_detailed:
+            time_ns = np.append(window.start_ns, np.column_stack([busy.start, busy.end]))
+            time_ns, percent = np.maximum(time_ns, window.start_ns), np.arange(len(time_ns)) % 2 * 100.0
+        else:
+            edges = slice_edges(window.start_ns, window.end_ns, _SLICES)
+            time_ns, percent = edges[:-1], np.round(100 * busy_share(busy.start, busy.end, edges), 1)
+        found.append(Series(f"GPU {device} busy", "percent", "gpu", time_ns, percent, is_averaged=True))
     return found
 
 

@@ -49,7 +49,15 @@ def test_the_charts_agree_with_the_tables(name):
         return sum(sum(lane["took"]) for lane in views["timeline"]["lanes"] if lane["kind"] == kind) / 1e9
 
     assert lane_s("kernel") == pytest.approx(totals["kernel_s"])
-    assert lane_s("wait") == pytest.approx(totals["wait_s"])
+    assert lane_s("wait") == pytest.approx(totals["wait_s"] + totals["drain_s"])
+    by_line = {}
+    for lane in lanes(profile._events):
+        for label, took in zip(lane.labels[lane.label], lane.end_ns - lane.start_ns, strict=True):
+            by_line[label] = by_line.get(label, 0) + took / 1e9
+    for line, host_s in profile.lines()[["line", "host_s"]].itertuples(index=False):
+        assert by_line.get(f"line {line}", 0) == pytest.approx(host_s)
+    (busy,) = views["timeline"]["series"]
+    assert np.dot(busy["values"][:-1], busy["gaps"][1:]) / 100e9 == pytest.approx(totals["device_busy_s"], rel=1e-3)
     for track in views["memory"]:
         assert max(track["live"]["values"]) == track["peak"]["value"] == totals["peak_bytes"][track["title"]]
     for tree in views["tree"]:

@@ -3,7 +3,8 @@
 const ICICLE_ROW = 26;
 const ICICLE_LEVELS = 10;
 const ICICLE_ANCESTORS = 3;
-const KIND_TONES = { kernel: "gpu", copy: "transfer", fence: "wait", profile: "neutral", rest: "neutral" };
+const NARROWEST_CELL = 1.5; // pixels
+const KIND_TONES = { kernel: "gpu", copy: "transfer", fence: "wait", profile: "neutral", rest: "neutral", slivers: "neutral" };
 
 function icicleRows(root) {
   const depth = (node) => 1 + Math.max(0, ...node.children.filter((each) => adds(each) && each.extent > 0).map(depth));
@@ -16,13 +17,22 @@ function icicleCells(focus, width, rows) {
   if (above.length > ICICLE_ANCESTORS) above.splice(1, above.length - ICICLE_ANCESTORS);
   const cells = above.map((node, row) => ({ node, row, left: 0, width, isAbove: true }));
   const place = (node, row, left, room) => {
-    if (room < 0.5 || row >= rows) return;
     cells.push({ node, row, left, width: room });
-    for (const child of node.children.filter(adds)) {
-      const part = node.extent > 0 ? (room * child.extent) / node.extent : 0;
-      place(child, row + 1, left, part);
-      left += part;
+    if (row + 1 >= rows || !(node.extent > 0)) return;
+    const scale = room / node.extent;
+    const slivers = [];
+    for (const child of node.children.filter((each) => adds(each) && each.extent > 0)) {
+      if (child.extent * scale < NARROWEST_CELL) {
+        slivers.push(child);
+        continue;
+      }
+      place(child, row + 1, left, child.extent * scale);
+      left += child.extent * scale;
     }
+    // Left out, they would leave a gap that reads as their parent's own cost.
+    const rest = { label: `${fixed(slivers.length, 0)} too narrow to draw`, kind: "slivers", row: null, own: null, value: sum(slivers, "value") };
+    const restWidth = sum(slivers, "extent") * scale;
+    if (restWidth >= NARROWEST_CELL) cells.push({ node: rest, row: row + 1, left, width: restWidth });
   };
   place(focus, above.length, 0, width);
   return cells;

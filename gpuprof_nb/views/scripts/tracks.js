@@ -3,6 +3,7 @@
 
 const LANE_HEIGHT = 20;
 const NARROWEST_EVENT = 2; // pixels; narrower events shade the column that they are in
+const MEAN_WIDTH = 7; // pixels
 const REACH = 3; // pixels around the pointer
 
 function times(gaps) {
@@ -128,9 +129,33 @@ class Steps {
     return this.values[rank(this.times, time) - 1] ?? null;
   }
 
+  mean(from, to) {
+    let area = 0;
+    for (let at = Math.max(rank(this.times, from) - 1, 0); this.times[at] < to; at++) {
+      area += this.values[at] * (Math.min(this.times[at + 1] ?? to, to) - Math.max(this.times[at], from));
+    }
+    return area / (to - from);
+  }
+
+  // How long a stretch each drawn value is the mean of; 0 where the steps themselves are drawn.
+  stride({ start, end, perPixel, plot }) {
+    const isCrowded = rank(this.times, end) - rank(this.times, start) > plot.width / 4;
+    return this.averaged && isCrowded ? MEAN_WIDTH * perPixel : 0;
+  }
+
   // Its corners. Where a pixel holds many steps, only their extremes and the last are drawn.
-  outline({ start, end, perPixel }, toY) {
-    const [xs, ys] = [[], []];
+  outline(frame, toY) {
+    const { start, end, perPixel } = frame;
+    const [xs, ys, stride] = [[], [], this.stride(frame)];
+    if (stride) {
+      for (let from = start; from < end; from += stride) {
+        const to = Math.min(from + stride, end);
+        const level = toY(this.mean(from, to));
+        xs.push(from, to);
+        ys.push(level, level);
+      }
+      return [xs, ys];
+    }
     const last = rank(this.times, end);
     for (let at = Math.max(rank(this.times, start) - 1, 0); at < last; ) {
       const x = Math.max(this.times[at], start);
@@ -206,9 +231,14 @@ class SeriesTrack {
     }
   }
 
-  describe(time, { perPixel }) {
-    const lines = [this.filled, this.bound].filter(Boolean);
-    const rows = lines.map((line) => [line.title + (line.thinned ? ", thinned" : ""), quantity(line.at(time), line.unit)]);
+  describe(time, frame) {
+    const { start, end, perPixel } = frame;
+    const rows = [this.filled, this.bound].filter(Boolean).map((line) => {
+      const stride = line.stride(frame);
+      if (!stride) return [line.title + (line.thinned ? ", thinned" : ""), quantity(line.at(time), line.unit)];
+      const from = Math.min(time - ((time - start) % stride), end - 1);
+      return [`Mean over ${duration(stride)}`, quantity(line.mean(from, Math.min(from + stride, end)), line.unit)];
+    });
     return { title: this.title, rows: [["At", moment(time, Math.max(perPixel, 1))], ...rows] };
   }
 }

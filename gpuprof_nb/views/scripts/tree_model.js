@@ -18,9 +18,10 @@ function topDown(tree, metric, name) {
   for (const node of [...nodes.reverse(), root]) {
     node.children.sort(byValue);
     const below = sum(node.children.filter(adds), "extent");
-    if (node === root) node.value = metric.whole ?? below;
+    if (node === root) node.value = Math.max(metric.whole ?? 0, below);
     node.extent = Math.max(node.value ?? 0, below);
   }
+  if (metric.whole !== null && root.value > metric.whole * 1.001) root.label += ", summed over threads and tasks";
   if (tree.sampled && root.children.length === 1) return Object.assign(root.children[0], { parent: null });
   return root;
 }

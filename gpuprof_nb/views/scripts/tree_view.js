@@ -70,7 +70,7 @@ class TreeView {
     const opened = new Set([this.root.id]);
     let rows = this.root.children.length;
     for (const node of descendants(this.root).slice(1).sort((a, b) => b.extent - a.extent)) {
-      if (!opened.has(node.parent.id) || rows + node.children.length > OPEN_ROWS) continue;
+      if (!opened.has(node.parent.id) || (rows > 2 && rows + node.children.length > OPEN_ROWS)) continue;
       opened.add(node.id);
       rows += node.children.length;
     }
@@ -78,7 +78,7 @@ class TreeView {
   }
 
   zoom(node) {
-    if (!node || !adds(node)) return;
+    if (!node?.children || !adds(node)) return;
     this.focus = node;
     for (const above of ancestry(node.parent)) this.opened.add(above.id);
     const isWhole = node === this.root;
