@@ -1,10 +1,12 @@
 import os
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
 import gpuprof_nb as kp
+from gpuprof_nb.record.config import files
 from gpuprof_nb.record.cuda import driver
 from support.shell import Notebook
 
@@ -46,7 +48,13 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture(autouse=True)
-def default_settings():
+def default_settings(monkeypatch):
+    """Whatever the developer has set for their own work."""
+    for variable in list(os.environ):
+        if variable.startswith(("KPROFILE_", "TIMEMORY_")) and variable != "KPROFILE_CUPTI_LIBRARY":
+            monkeypatch.delenv(variable)
+    if files.in_home(".config/kprofile.cfg", ".config/timemory.cfg", ".timemory.cfg"):
+        monkeypatch.setenv("HOME", tempfile.gettempdir())
     yield
     for name in dir(kp.settings):
         delattr(kp.settings, name)

@@ -47,7 +47,7 @@ def event_table(events: Correlated) -> pd.DataFrame:
         ),
         part(
             ran,
-            slice(None),
+            ~ran.hidden,
             kind=_OPERATION_KINDS[ran.kind],
             label=np.array(labels, object)[which],
             thread=lookup(calls.thread.astype(np.float64), ran.call, np.nan),

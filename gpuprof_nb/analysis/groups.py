@@ -33,8 +33,8 @@ def sum_known(group: Ints, values: Floats, groups: int) -> Floats:
     return np.where(sum_by(group, known, groups) > 0, sum_by(group, np.where(known, values, 0), groups), np.nan)
 
 
-def statistics(group: Ints, values_ns: NDArray[Any], groups: int) -> dict[str, Floats]:
-    """Total, mean, least, greatest and standard deviation in seconds, of the values that are not NaN."""
+def statistics(group: Ints, values_ns: NDArray[Any], groups: int, unit: float = NS) -> dict[str, Floats]:
+    """Total, mean, least, greatest and standard deviation, times `unit`, of the values that are not NaN."""
     kept = (group != NONE) & ~np.isnan(values_ns)
     group, values = group[kept], values_ns[kept].astype(np.float64)
     count = sum_by(group, 1, groups)
@@ -43,9 +43,10 @@ def statistics(group: Ints, values_ns: NDArray[Any], groups: int) -> dict[str, F
     least, greatest = np.full((2, groups), np.nan)
     np.fmin.at(least, group, values)
     np.fmax.at(greatest, group, values)
-    mean = total / count
+    mean = np.clip(total / count, least, greatest)  # rounding may put it a hair outside
     spread = np.sqrt(sum_by(group, (values - mean[group]) ** 2, groups) / count)
-    return {"total": total * NS, "mean": mean * NS, "min": least * NS, "max": greatest * NS, "stddev": spread * NS}
+    found = {"total": total, "mean": mean, "min": least, "max": greatest, "stddev": spread}
+    return {name: values * unit for name, values in found.items()}
 
 
 def nearest(parent: Ints, wanted: Bools) -> Ints:
@@ -65,5 +66,5 @@ def depths(parent: Ints) -> Ints:
 
 
 def counted(values: Floats) -> NDArray[Any]:
-    """Counts as integers, unless some were not measured."""
-    return values if np.isnan(values).any() else np.rint(values).astype(np.int64)
+    """Counts as integers, unless some were not measured or are not whole."""
+    return values.astype(np.int64) if (np.abs(values) < 2**63).all() and (np.rint(values) == values).all() else values

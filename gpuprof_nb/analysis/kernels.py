@@ -16,7 +16,7 @@ def kernels(events: Correlated) -> pd.DataFrame:
     spans = events.trace.spans
     block = lookup(nearest(spans.parent, spans.kind == SpanKind.KERNEL), events.op_span, NONE)
     labelled = _labelled(events, np.where(events.op_is_kernel, block, NONE))
-    bare = _bare(events, np.flatnonzero(events.op_is_kernel & (block == NONE)))
+    bare = _bare(events, np.flatnonzero(events.op_is_kernel & (block == NONE) & ~events.trace.operations.hidden))
     return data_frame(
         {name: np.concatenate([labelled[name], bare[name]]) for name in bare}, ["total_s"], ascending=False
     )

@@ -67,10 +67,11 @@ class Nodes:
                 known[parent] |= known[node]
         return np.where(known, total, np.nan)
 
-    def table(self, columns: dict[str, Floats]) -> pd.DataFrame:
+    def table(self, columns: dict[str, Floats], cost: Floats | None = None) -> pd.DataFrame:
         """Depth first, the costliest child first."""
+        cost = np.fmax(columns["host_s"], columns["device_s"]) if cost is None else cost
         children: list[list[int]] = [[] for _ in range(len(self) + 1)]
-        for node in np.argsort(np.fmax(columns["host_s"], columns["device_s"]), kind="stable").tolist():
+        for node in np.argsort(np.nan_to_num(cost), kind="stable").tolist():
             children[self.parent[node]].append(node)
         order, paths = [], []
         todo: list[tuple[int, tuple[str, ...]]] = [(node, ()) for node in children[NONE]]

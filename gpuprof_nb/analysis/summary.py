@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from gpuprof_nb.analysis import counters
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import NS
 from gpuprof_nb.analysis.intervals import Coverage
@@ -33,6 +34,7 @@ def summary(events: Correlated) -> dict[str, Any]:
         "start_bytes": {space: int(each.live[0]) for space, each in memory.items()},
         "end_bytes": {space: int(each.live[-1]) for space, each in memory.items()},
         "reserved_bytes": {space: int(each.reserved.max()) for space, each in memory.items()},
+        "counters": counters.totals(events.trace),
         "dropped": info.dropped,
         "ranks": 1,
     }

@@ -1,8 +1,11 @@
 """Call trees: by regions or by Python functions, with the GPU's operations as leaves."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
+from gpuprof_nb.analysis import counters
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.events import SPAN_KINDS
 from gpuprof_nb.analysis.groups import NS, factorize, statistics, sum_by, sum_known
@@ -13,33 +16,66 @@ from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 
 _SPREAD = ("mean", "min", "max", "stddev")
 _ACTIVITY = ("h2d_count", "h2d_bytes", "d2h_count", "d2h_bytes", "alloc_bytes")
+_COUNTERS = (
+    "cpu_s cpu_user_s cpu_system_s cpu_utilisation peak_rss_bytes rss_bytes rss_high_water_bytes page_faults "
+    "major_page_faults context_switches forced_context_switches io_read_bytes io_write_bytes cycles instructions "
+    "cache_misses branch_misses gpu_energy_j gpu_power_w"
+)
+OWN_COLUMNS = frozenset(
+    (
+        *("path", "label", "kind", "depth", "count", "host_s", "host_self_s", "device_s", "device_self_s", "event_s"),
+        *("flops", *_ACTIVITY, *(f"host_{name}_s" for name in _SPREAD), *_COUNTERS.split()),
+    )
+)
+"""Names that a user's component cannot have for a column."""
+
+
+@dataclass(frozen=True)
+class RegionPaths:
+    nodes: Nodes
+    span_node: Ints
+    own: Bools  # the span has a node of its own, and not just an ancestor's
+    op_parent: Ints
+    leaf: Ints  # the operation's own node, or NONE
+
+    @classmethod
+    def of(cls, events: Correlated) -> "RegionPaths":
+        trace, spans = events.trace, events.trace.spans
+        nodes = Nodes()
+        key, first = factorize(spans.kind, spans.label)
+        kinds = SPAN_KINDS[spans.kind[first]].tolist()
+        labels = [_span_label(kind, label) for kind, label in zip(kinds, trace.texts[spans.label[first]], strict=True)]
+        span_node, own = nodes.add_tree(spans.parent, spans.kind != SpanKind.STATEMENT, key, labels, kinds)
+        op_parent = lookup(span_node, events.op_span, NONE)
+        # A deep copy's row is its transfer's row.
+        is_leaf = lookup(spans.kind != SpanKind.COPY, events.op_span, True) & ~trace.operations.hidden
+        return cls(nodes, span_node, own, op_parent, nodes.add_operations(events, op_parent, is_leaf))
+
+    @property
+    def own_node(self) -> Ints:
+        return np.where(self.own, self.span_node, NONE)
 
 
 def region_tree(events: Correlated) -> pd.DataFrame:
-    trace, spans = events.trace, events.trace.spans
-    nodes = Nodes()
-    key, first = factorize(spans.kind, spans.label)
-    kinds = SPAN_KINDS[spans.kind[first]].tolist()
-    labels = [_span_label(kind, label) for kind, label in zip(kinds, trace.texts[spans.label[first]], strict=True)]
-    span_node, own = nodes.add_tree(spans.parent, spans.kind != SpanKind.STATEMENT, key, labels, kinds)
-    op_parent = lookup(span_node, events.op_span, NONE)
-    # A deep copy's row is its transfer's row.
-    is_leaf = lookup(spans.kind != SpanKind.COPY, events.op_span, True)
-    leaf = nodes.add_operations(events, op_parent, is_leaf)
+    trace, spans, paths = events.trace, events.trace.spans, RegionPaths.of(events)
+    nodes, span_node, leaf = paths.nodes, paths.span_node, paths.leaf
+    is_leaf = leaf != NONE
     count = len(nodes)
 
-    timed = np.concatenate([np.where(own, span_node, NONE), leaf])
+    timed = np.concatenate([paths.own_node, leaf])
     op_host_ns = _op_host_ns(events)
     host = statistics(timed, np.concatenate([spans.end_ns - spans.start_ns, op_host_ns]), count)
-    self_ns = np.concatenate([_self_ns(events, own, is_leaf), op_host_ns])
+    self_ns = np.concatenate([_self_ns(events, paths.own, is_leaf), op_host_ns])
     activity = events.activity(
-        np.where(is_leaf, leaf, op_parent), lookup(span_node, trace.allocations.span, NONE), count
+        np.where(is_leaf, leaf, paths.op_parent), lookup(span_node, trace.allocations.span, NONE), count
     )
     columns = _columns(nodes, activity, sum_by(timed, 1, count), host, sum_known(timed, self_ns, count) * NS)
-    columns["event_s"] = sum_known(np.where(own, span_node, NONE), spans.event_ns, count) * NS
+    columns["event_s"] = sum_known(paths.own_node, spans.event_ns, count) * NS
     columns["flops"] = nodes.with_children(sum_known(span_node, spans.flops, count))
     _charge_sections(events, np.where(spans.kind == SpanKind.SECTION, span_node, NONE), columns)
-    return nodes.table(columns)
+    for name, values in counters.by_span(trace).items():
+        columns[name] = counters.combine(name, paths.own_node, values, count)
+    return nodes.table(columns | counters.rates(columns, columns["host_s"]))
 
 
 def call_tree(events: Correlated) -> pd.DataFrame:
@@ -51,15 +87,16 @@ def call_tree(events: Correlated) -> pd.DataFrame:
     shown = stacks.is_users & trace.measured("lines")
     frame_node, _ = nodes.add_tree(events.user_frame(stacks.caller), shown, key, labels, ["function"] * len(labels))
     op_parent = lookup(frame_node, events.op_stack, NONE)
-    leaf = nodes.add_operations(events, op_parent, np.ones(len(op_parent), bool))
+    hidden = trace.operations.hidden
+    leaf = nodes.add_operations(events, op_parent, ~hidden)
     count = len(nodes)
 
     op_host_ns = _op_host_ns(events)
     host = statistics(leaf, op_host_ns, count)
-    own_ns = sum_by(frame_node, events.host_ns, count) - sum_by(op_parent, np.nan_to_num(op_host_ns), count)
+    own_ns = sum_by(frame_node, events.host_ns, count) - sum_by(op_parent, np.nan_to_num(op_host_ns) * ~hidden, count)
     self_s = np.where(np.array(nodes.kind, object) == "function", np.maximum(own_ns, 0) * NS, host["total"])
     host["total"] = nodes.with_children(self_s)
-    activity = events.activity(leaf, lookup(frame_node, trace.allocations.stack, NONE), count)
+    activity = events.activity(np.where(hidden, op_parent, leaf), lookup(frame_node, trace.allocations.stack, NONE), count)
     # Functions are sampled, so nobody counted their calls.
     return nodes.table(_columns(nodes, activity, sum_known(leaf, np.ones(len(leaf)), count), host, self_s))
 

@@ -1,9 +1,10 @@
 """`kp.profile()`."""
 
 import sys
+from functools import partial
 from types import FrameType, TracebackType
 
-from gpuprof_nb.api import recent
+from gpuprof_nb.api import autosave, recent
 from gpuprof_nb.api.result import Profile
 from gpuprof_nb.errors import BadTypeError
 from gpuprof_nb.record import annotations, deep_copy  # noqa: F401  (else imported inside the first recording)
@@ -14,11 +15,11 @@ from gpuprof_nb.record.recording import Recording
 class Recorder:
     """The context manager that `kp.profile()` returns."""
 
-    def __init__(self, components: object, name: str | None) -> None:
+    def __init__(self, components: object, name: str | None, **options: object) -> None:
         if not isinstance(name, str | None):
             raise BadTypeError(f"A profile's name must be a string, not {type(name).__name__}.")
-        self._arguments = components, name
-        self._next = Recording(components, name)  # now, so that bad arguments fail here
+        self._new_recording = partial(Recording, name, components=components, **options)
+        self._new_recording()  # now, so that bad arguments fail here
         self._running: tuple[Recording, Profile] | None = None
 
     def __enter__(self) -> Profile:
@@ -33,8 +34,7 @@ class Recorder:
         self.stop(interrupted=isinstance(error, KeyboardInterrupt))
 
     def start(self, caller: FrameType) -> Profile:
-        recording, self._next = self._next, Recording(*self._arguments)
-        profile = Profile()
+        recording, profile = self._new_recording(), Profile()
         recording.start(caller)
         self._running = recording, profile
         return profile
@@ -57,6 +57,7 @@ class Recorder:
             profile._why_empty = "This profile was interrupted while its tables were being built."
             profile._recorded = decode(raw)
             recent.remember(profile)
+            autosave.save(profile, recording.settings["output_path"], recording.settings["time_output"])
         except Exception as error:
             profile._why_empty = f"gpuprof_nb failed to build this profile ({error!r}). Your code was not affected."
             print(profile._why_empty, file=sys.stderr)

@@ -87,6 +87,7 @@ class Operations(Table):
     bytes: Ints = column(np.int64)
     direction: Ints = column(np.int8, choices=len(Direction))
     pinned: Bools = column(np.bool_)
+    hidden: Bools = column(np.bool_)  # by the filter: it counts in totals, but is not listed
     grid_x: Ints = column(np.uint32)
     grid_y: Ints = column(np.uint16)
     grid_z: Ints = column(np.uint16)
@@ -129,3 +130,22 @@ class Samples(Table):
     stack: Ints = reference("stacks")
     start_ns: Ints = column(np.int64)
     end_ns: Ints = column(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Counters(Table):
+    """What a component measured over a span, or with no span, over the whole recording."""
+
+    name: Ints = text()  # a column's name, with its unit; `peak_...` combines by maximum, and the rest by sum
+    span: Ints = reference("spans")
+    value: Floats = column(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Gauges(Table):
+    """Sampled levels, such as power, by time."""
+
+    name: Ints = text()
+    device: Ints = column(np.int16, -1)  # -1 for the process
+    time_ns: Ints = column(np.int64)
+    value: Floats = column(np.float64)

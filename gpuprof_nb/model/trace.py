@@ -23,6 +23,7 @@ class RunInfo:
     dropped: int = 0
     warnings: list[str] = field(default_factory=list)
     metadata: dict[str, Any] = field(default_factory=dict)
+    filter: str = ""  # what it left out is not in the tables, or is marked hidden
     main_file: str = ""
     main_thread: int = 0
     thread_names: dict[str, str] = field(default_factory=dict)
@@ -43,6 +44,8 @@ class Trace:
     allocations: schema.Allocations = field(default_factory=schema.Allocations.of)
     pool_levels: schema.PoolLevels = field(default_factory=schema.PoolLevels.of)
     samples: schema.Samples = field(default_factory=schema.Samples.of)
+    counters: schema.Counters = field(default_factory=schema.Counters.of)
+    gauges: schema.Gauges = field(default_factory=schema.Gauges.of)
 
     @cached_property
     def texts(self) -> NDArray[np.object_]:

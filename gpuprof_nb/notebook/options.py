@@ -41,6 +41,8 @@ _ACTIONS = [
     PARSER.add_argument("-n", "--name", help="the profile's name"),
     PARSER.add_argument("-o", "--output", metavar="VAR", type=_variable, help="bind the profile to this variable"),
     PARSER.add_argument("-q", "--quiet", action="store_true", help="show no report"),
+    PARSER.add_argument("--filter", metavar="REGEX", help="keep only the regions and kernels whose label starts with this"),
+    PARSER.add_argument("--log", action="store_true", default=None, help="print annotations and allocations to stderr as they happen"),
     PARSER.add_argument("--save", metavar="PATH", help="write the profile to a .kprof file"),
     PARSER.add_argument(
         "--warmup",
@@ -50,7 +52,7 @@ _ACTIONS = [
         help="first run the code N times unrecorded, side effects and all",
     ),
 ]
-_TAKES_VALUE = {flag: action.nargs != 0 for action in _ACTIONS for flag in action.option_strings}
+TAKES_VALUE = {flag: action.nargs != 0 for action in _ACTIONS for flag in action.option_strings}
 
 
 def split(line: str) -> tuple[list[str], str]:
@@ -61,11 +63,11 @@ def split(line: str) -> tuple[list[str], str]:
         if option == "--":
             break
         flag = option.partition("=")[0] if option.startswith("--") else option[:2]
-        if flag not in _TAKES_VALUE:
-            raise UsageError(unknown("option", flag, _TAKES_VALUE))
-        if not _TAKES_VALUE[flag] and not flag.startswith("--") and option[2:]:
+        if flag not in TAKES_VALUE:
+            raise UsageError(unknown("option", flag, TAKES_VALUE))
+        if not TAKES_VALUE[flag] and not flag.startswith("--") and option[2:]:
             option, line = flag, f"-{option[2:]}{line}"  # -qo p
-        elif _TAKES_VALUE[flag] and option == flag and (value := _WORD.match(line)) and value[1] not in _TAKES_VALUE:
+        elif TAKES_VALUE[flag] and option == flag and (value := _WORD.match(line)) and value[1] not in TAKES_VALUE:
             option, line = f"{flag}={value[1]}", line[value.end() :]  # so that `-c -lines` works
         options.append(option)
     return options, line.strip()
@@ -78,4 +80,10 @@ def parse(line: str, expand: Callable[[str], str]) -> argparse.Namespace:
         raise UsageError(
             f"Cannot read {rest!r} as an option. Put the code below the %%kprofile line, or use %kprofile."
         )
-    return PARSER.parse_args([expand(_QUOTED.sub(lambda quoted: quoted[0][1:-1], each)) for each in options])
+    words = [_QUOTED.sub(lambda quoted: quoted[0][1:-1], each) for each in options]
+    # In a regular expression, `{2}` and a last `$` are not variables.
+    return PARSER.parse_args([word if _is_literal_filter(word) else expand(word) for word in words])
+
+
+def _is_literal_filter(word: str) -> bool:
+    return word.startswith("--filter=") and not re.fullmatch(r"--filter=(\$\w+|\{[a-zA-Z_]\w*\})", word)

@@ -23,7 +23,7 @@ class CellRun:
         self._shell = frontend.connect()
         self.options: argparse.Namespace = options.parse(line, lambda word: self._shell.var_expand(word, depth=99))
         with _as_usage_error():
-            self._recorder = Recorder(self.options.components, self.options.name)
+            self._recorder = Recorder(self.options.components, self.options.name, filter=self.options.filter, log=self.options.log)
             # Resolved now, as the cell may change the working folder.
             self._save_to = None if self.options.save is None else writable_path(self.options.save)
 

@@ -1,6 +1,7 @@
 """One recording, from its start to its raw bytes. Whatever fails here, the user's code goes on."""
 
 import os
+import re
 import threading
 from collections.abc import Callable
 from dataclasses import asdict
@@ -18,7 +19,7 @@ from gpuprof_nb.record.native import core
 from gpuprof_nb.record.raw import layout
 from gpuprof_nb.record.raw.code import lines_seen
 from gpuprof_nb.record.session import Session
-from gpuprof_nb.record.settings import settings
+from gpuprof_nb.record.settings import resolve
 
 # After an interrupt the user wants the prompt back, not the rest of a long queue of kernels.
 _WAIT_AFTER_INTERRUPT_NS = 1_000_000_000
@@ -27,22 +28,20 @@ _WAIT_AFTER_INTERRUPT_NS = 1_000_000_000
 class Recording:
     active: ClassVar["Recording | None"] = None
 
-    def __init__(self, components: object = None, name: str | None = None) -> None:
-        """Checks its arguments and the settings; nothing is claimed before `start`."""
+    def __init__(self, name: str | None = None, **options: object) -> None:
+        """Checks the options and the settings; nothing is claimed before `start`."""
         if native.missing:
             raise ProfileError(native.missing)
-        chosen = settings.components if components is None else registry.select(components, settings.components)
-        self._named = [word.lstrip("+") for word in registry.words(components or ())]
+        self.settings = {key: each.value for key, each in resolve(**options).items()}
         self._name = name
-        self._max_bytes: int = settings.max_memory
-        self.session = Session(chosen, None, settings.cupti_library)
+        self.session = Session(self.settings["components"], None, self.settings["cupti_library"])
         self.interrupt: BaseException | None = None
         self._components: list[Component] = []
         self._statement = 0
 
     def start(self, caller: FrameType) -> None:
         """Record what `caller` runs from here on."""
-        if not core.start(self._max_bytes):
+        if not core.start(self.settings["max_memory"]):
             raise ProfileError("A profile is already being recorded. To time a part of it, use kp.region().")
         Recording.active = self
         self._main_path = caller.f_code.co_filename
@@ -51,15 +50,22 @@ class Recording:
         self.session.caller = caller
         try:
             labels.announce()
-            for name in registry.COMPONENTS:
+            if self.settings["filter"]:
+                core.set_filter(re.compile(self.settings["filter"]).match)
+            for name in sorted(registry.COMPONENTS, key=lambda name: registry.COMPONENTS[name].order):
                 if name in self.session.wanted:
                     self._start_component(name)
+            if self.settings["log"]:
+                core.echo_start()
+            for component in self._components:
+                component.begin()
         except BaseException:
             self._origin_ns = core.now_ns()
             self.stop(interrupted=True)
             raise
         finally:
             self.session.caller = None
+        core.read_totals(layout.AT_BEGIN)
         self._origin_ns = core.now_ns()
 
     def statement(self, line: int) -> None:
@@ -70,10 +76,12 @@ class Recording:
 
     def stop(self, interrupted: bool = False) -> layout.RawRecording:
         body_end_ns = core.now_ns()
-        core.pause_sampler()
+        core.read_totals(layout.AT_END)
         if interrupted:
             self.session.deadline_ns = body_end_ns + _WAIT_AFTER_INTERRUPT_NS
         try:
+            for component in reversed(self._components):
+                self._guarded(component.name, component.end)
             self._guarded("cuda_event", lambda: core.close_span(self._statement))
             for component in self._components:
                 self._guarded(component.name, component.drain)
@@ -82,6 +90,7 @@ class Recording:
                 self._guarded(component.name, component.stop)
         finally:
             Recording.active = None
+            core.counters_stop()
             data, over_cap = core.stop()
         raw = layout.parse(data)
         self._describe(raw, body_end_ns, end_ns, over_cap)
@@ -90,7 +99,7 @@ class Recording:
     def _start_component(self, name: str) -> None:
         component = registry.COMPONENTS[name](self.session)
         reason = component.unavailable()
-        if reason and name not in self._named and not component.is_missed():
+        if reason and name not in self.settings["components"].named and not component.is_missed():
             return
         try:
             if reason:
@@ -119,7 +128,7 @@ class Recording:
         session = self.session
         if over_cap:
             session.warn(
-                f"The recording reached max_memory ({self._max_bytes:,} bytes), so {over_cap:,} records were dropped "
+                f"The recording reached max_memory ({self.settings['max_memory']:,} bytes), so {over_cap:,} records were dropped "
                 "and its totals are too low. Raise kp.settings.max_memory, or profile a shorter run."
             )
         files = sources.describe(lines_seen(raw), self._main_path, statement_lines(raw))
@@ -133,12 +142,14 @@ class Recording:
             dropped=session.dropped + over_cap,
             warnings=session.warnings,
             metadata=session.metadata,
+            filter=self.settings["filter"],
             main_file=main_file,
             main_thread=self._main_thread,
             thread_names={str(each.native_id): each.name for each in threading.enumerate()},
             device_names={str(device): driver.device_name(device) for device in driver.devices_in_use()},
             pool_bytes_at_start=session.pool_bytes_at_start,
         )
+        raw.facts["void_counters"] = sorted(session.void_counters)
         raw.facts.update(
             info=asdict(info), origin_ns=self._origin_ns, files=files, main_path=self._main_path, over_cap=over_cap
         )

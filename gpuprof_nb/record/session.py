@@ -1,5 +1,6 @@
 """What a recording shares with its components."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
@@ -15,6 +16,9 @@ class Session:
     metadata: dict[str, Any] = field(default_factory=dict)
     pool_bytes_at_start: dict[str, int] = field(default_factory=dict)
     dropped: int = 0
+    observers: list[Callable[[int, str | None], None]] = field(default_factory=list)
+    users_columns: set[str] = field(default_factory=set)
+    void_counters: set[str] = field(default_factory=set)  # those of a component that failed midway
     # Past this time on the collector's clock, nothing waits for the GPU any more.
     deadline_ns: int | None = None
     drained_work: bool = False  # the end waited for the GPU

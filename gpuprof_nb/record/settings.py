@@ -1,16 +1,19 @@
-"""`kp.settings`: one registry, read by the magics and the docs too."""
+"""`kp.settings`: one registry, read by the magics, the panel and the docs too."""
 
 import os
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from gpuprof_nb.errors import BadValueError, UnknownSettingError, one_of, unknown
+from gpuprof_nb.errors import BadValueError, ProfileError, UnknownSettingError, unknown
 from gpuprof_nb.record import registry
+from gpuprof_nb.record.config import files, timemory, values
+from gpuprof_nb.record.config.files import Entry
 
 REPORTS = ("full", "cdn", "static", "text")
-_SMALLEST_CAP = 1 << 20
+_TIME_WORDS = {"s": "sec", "seconds": "sec", "ms": "msec", "us": "usec", "µs": "usec", "ns": "nsec"}
+_SIZE_WORDS = {"byte": "b", "bytes": "b", "kilobyte": "kb", "megabyte": "mb", "gigabyte": "gb"}
 
 
 @dataclass(frozen=True)
@@ -21,73 +24,119 @@ class Setting:
     choices: tuple[str, ...] = ()  # where there are few, for the panel to list
 
 
-def _parse_size(given: object, _: object) -> int:
-    match = re.fullmatch(r"\s*(\d+(?:\.\d*)?(?:e\+?\d\d?)?)\s*(?:([kmgt])(i)?)?b?\s*", str(given), re.IGNORECASE)
-    if match:
-        number, prefix, binary = match.groups()
-        size = float(number) * (1024 if binary else 1000) ** " kmgt".index((prefix or " ").lower())
-        if _SMALLEST_CAP <= size < 2**62:
-            return int(size)
-    raise BadValueError(f"max_memory must be a size of at least 1 MiB, such as '500 MB', not {given!r}.")
+def _plain(default: object, read: Callable[[object], object], description: str) -> Setting:
+    return Setting(default, lambda given, _: read(given), description)
 
 
-def _parse_path(given: object, _: object) -> str:
-    path = os.path.expanduser(given) if isinstance(given, str | os.PathLike) else None
-    if not isinstance(path, str) or (path and not os.path.isfile(path)):
-        raise BadValueError(f"cupti_library must be the path of a libcupti file, not {given!r}.")
-    return path
+def _menu(default: str, choices: tuple[str, ...], also: dict[str, str], description: str) -> Setting:
+    return Setting(default, lambda given, _: values.choice(given, choices, also), description, choices)
 
 
 SETTINGS = {
     "components": Setting(
-        registry.PRESETS["default"], registry.select, "What to measure: components and presets, or `+name` and `-name`."
+        registry.select("default", ()),
+        registry.select,
+        "What to measure: components and presets, or +name and -name to change the set.",
     ),
-    "report": Setting(
+    "filter": _plain("", values.pattern, "Keep only the regions and kernels whose label starts with this regular expression."),
+    "log": _plain(False, values.flag, "Print each annotation, allocation and deep copy to stderr as it happens."),
+    "report": _menu(
         "full",
-        lambda given, _: one_of("report", str(given).strip().lower(), REPORTS),
-        "How a notebook shows a profile: with BokehJS inside, with BokehJS from its CDN, without charts, or as text.",
         REPORTS,
+        {},
+        "How a notebook shows a profile: with BokehJS inside, with BokehJS from its CDN, without charts, or as text.",
     ),
-    "max_memory": Setting(1 << 30, _parse_size, "The most memory that a recording's events may take."),
-    "cupti_library": Setting("", _parse_path, "The libcupti to use, in place of the one that is loaded or installed."),
+    "timing_units": _menu("sec", ("sec", "msec", "usec", "nsec"), _TIME_WORDS, "The unit of time in the timemory style."),
+    "timing_precision": _plain(6, values.digits, "Decimal places of times in the timemory style."),
+    "memory_units": _menu(
+        "mb", ("b", "kb", "mb", "gb", "kib", "mib", "gib"), _SIZE_WORDS, "The unit of memory in the timemory style."
+    ),
+    "output_path": _plain("", values.path, "A folder in which to save every profile."),
+    "time_output": _plain(False, values.flag, "Save every profile in a folder named after its date and time."),
+    "max_memory": _plain(1 << 30, values.size, "The most memory that a recording's events may take."),
+    "cupti_library": _plain("", values.library, "The libcupti to use, in place of the one that is loaded or installed."),
 }
+
+_chosen: dict[str, object] = {}
+
+
+@dataclass(frozen=True)
+class Resolved:
+    value: Any
+    origin: str
+
+
+def resolve(**options: object) -> dict[str, Resolved]:
+    """Every setting, from the weakest source to the strongest. An option that is None was not given."""
+    found = {name: Resolved(setting.default, "default") for name, setting in SETTINGS.items()}
+
+    def apply(name: str, given: object, origin: str) -> None:
+        try:
+            found[name] = Resolved(SETTINGS[name].parse(given, found[name].value), origin)
+        except ProfileError as error:
+            raise type(error)(f"{origin}: {error}") from None
+
+    for entry in timemory.entries():
+        with suppress(ProfileError):
+            apply(entry.name, entry.value, entry.origin)
+    for entry in (*_file_entries(), *_variables()):
+        # A bad value that the user has overridden is no longer in their way.
+        with suppress(*([ProfileError] if entry.name in _chosen else [])):
+            apply(entry.name, entry.value, entry.origin)
+    found.update((name, Resolved(value, "kp.settings")) for name, value in _chosen.items())
+    for name, given in options.items():
+        if given is not None:
+            apply(name, given, name)
+    return found
+
+
+def _file_entries() -> Iterator[Entry]:
+    named = os.environ.get("KPROFILE_CONFIG", "").strip()
+    for path in [os.path.expanduser(named)] if named else files.in_home(".config/kprofile.cfg"):
+        for entry in files.read(path):
+            name = entry.name.removeprefix("kprofile_")
+            if not name:
+                raise BadValueError(f"{entry.origin}: Expected `name = value`, not {entry.value[:40]!r}.")
+            if name not in SETTINGS:
+                raise BadValueError(f"{entry.origin}: {unknown('setting', name, SETTINGS)}")
+            if entry.value:
+                yield Entry(name, entry.value, entry.origin)
+
+
+def _variables() -> Iterator[Entry]:
+    for name in SETTINGS:
+        variable = f"KPROFILE_{name.upper()}"
+        if os.environ.get(variable, "").strip():
+            yield Entry(name, os.environ[variable], variable)
 
 
 class Settings:
-    """Settings as attributes. `del` gives one back to the environment and its default."""
-
-    def __init__(self) -> None:
-        object.__setattr__(self, "_chosen", {})
+    """Settings as attributes. `del` gives one back to the environment, the file and its default."""
 
     def __getattr__(self, name: str) -> Any:
-        setting = _setting(name)
-        if name in self._chosen:
-            return self._chosen[name]
-        variable = f"KPROFILE_{name.upper()}"
-        if not os.environ.get(variable, "").strip():
-            return setting.default
-        try:
-            return setting.parse(os.environ[variable], setting.default)
-        except BadValueError as error:
-            raise BadValueError(f"{variable}: {error}") from None
+        _setting(name)
+        return resolve()[name].value
 
     def __setattr__(self, name: str, value: object) -> None:
         setting = _setting(name)
         try:
             current = getattr(self, name)
-        except BadValueError:  # a bad variable must not stop the user from overriding it
-            current = setting.default
-        self._chosen[name] = setting.parse(value, current)
+        except ProfileError:
+            current = _chosen.get(name, setting.default)
+        try:
+            _chosen[name] = setting.parse(value, current)
+        except ProfileError as error:
+            raise type(error)(f"{name}: {error}") from None
 
     def __delattr__(self, name: str) -> None:
         _setting(name)
-        self._chosen.pop(name, None)
+        _chosen.pop(name, None)
 
     def __dir__(self) -> list[str]:
         return list(SETTINGS)
 
     def __repr__(self) -> str:
-        return "\n".join(f"{name} = {getattr(self, name)!r}" for name in SETTINGS)
+        return "\n".join(f"{name} = {each.value!r}" for name, each in resolve().items())
 
 
 def _setting(name: str) -> Setting:

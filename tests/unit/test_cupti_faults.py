@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import gpuprof_nb as kp
+from support.native import build
 from support.tables import line_with, only
 
 MS = 1_000_000
@@ -18,10 +19,7 @@ MS = 1_000_000
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
-    built = tmp_path_factory.mktemp("cupti") / "stand_in.so"
-    source = Path(__file__).parents[1] / "support" / "stand_in_cupti.c"
-    subprocess.run([os.environ.get("CC", "cc"), "-shared", "-fPIC", "-o", built, source], check=True)
-    return built
+    return build("stand_in_cupti", tmp_path_factory.mktemp("cupti"))
 
 
 @pytest.fixture

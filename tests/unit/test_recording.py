@@ -179,7 +179,7 @@ def test_history_is_bounded(monkeypatch):
         (["LINES", "host_memory"], {"lines", "host_memory"}),
         ("-lines", {"host_memory"}),
         ("minimal, +lines", {"lines"}),
-        ("memory,-lines", {"host_memory"}),
+        ("memory,-lines", {"host_memory", "peak_rss"}),
         ("timing", {"lines"}),
         ("-wall_clock", {"lines", "host_memory"}),
     ],

@@ -43,6 +43,47 @@ int gp_thread_in_driver(uint32_t thread);
 int gp_enter_allocator(void);
 void gp_leave_allocator(void);
 
+// --- Spans ---
+
+// The id is from gp_new_span(), and the origin's span is the parent.
+void gp_span_begin(uint32_t id, int kind, uint32_t name, GpOrigin origin, int from_nvtx);
+void gp_span_end(uint32_t id, int kind, int left_open);
+
+enum GpForwarder { GP_TO_NVTX = 1, GP_TO_CUDA_PROFILER = 2 };
+
+void gp_forward_start(int forwarder);
+// Returns how often the outside profiler could not be started, for want of a CUDA context.
+int gp_forward_stop(int forwarder);
+
+// Runs a function that waits, having let go of any lock that stderr's reader needs. May be null.
+typedef void (*GpWaitPolitely)(void (*wait)(void));
+// Prints annotations and allocations to stderr until the recording ends.
+void gp_echo_start(GpWaitPolitely politely);
+
+// --- Counters ---
+
+enum GpCounterGroup {
+    GP_CPU_CLOCK = 1,
+    GP_PEAK_RSS = 2,
+    GP_PAGE_FAULTS = 4,
+    GP_CONTEXT_SWITCHES = 8,
+    GP_IO_BYTES = 16,
+    GP_PERF_EVENTS = 32
+};
+
+// Both return 0 or an errno.
+int gp_counters_enable(int group);
+int gp_perf_event_works(uint32_t type, uint64_t config);
+void gp_counters_add_perf_event(uint32_t name, uint32_t type, uint64_t config);
+void gp_counters_stop(void);
+void gp_counters_read(uint32_t span, int edge);
+void gp_log_counter(uint32_t span, int edge, uint32_t name, double value);
+// The device is -1 for the process.
+void gp_log_gauge(uint32_t name, int device, double value);
+// Takes what the profiler itself has used out of the counters.
+void gp_discount_this_thread(void);
+void gp_discount_io(size_t read_bytes, size_t written_bytes);
+
 // --- CUPTI ---
 
 enum GpCuptiFeature { GP_TRACE_ACTIVITY = 1, GP_TRACE_MEMORY = 2 };

@@ -7,13 +7,13 @@
 
 #include "records.h"
 
-#define GPUPROF_CUPTI_FUNCTIONS(X)                                                                          \
-    X(cuptiGetVersion)                                                                                      \
-    X(cuptiGetResultString)                                                                                 \
-    X(cuptiSubscribe) X(cuptiUnsubscribe) X(cuptiEnableCallback) X(cuptiGetDeviceId) X(cuptiActivityEnable) \
-        X(cuptiActivityDisable) X(cuptiActivityRegisterCallbacks) X(cuptiActivityRegisterTimestampCallback) \
-            X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords) X(cuptiActivityFlushAll)     \
-                X(cuptiFinalize)
+#define GPUPROF_CUPTI_FUNCTIONS(X)                                                                                \
+    X(cuptiGetVersion)                                                                                            \
+    X(cuptiGetResultString)                                                                                       \
+    X(cuptiSubscribe)                                                                                             \
+    X(cuptiUnsubscribe) X(cuptiEnableCallback) X(cuptiGetDeviceId) X(cuptiActivityEnable) X(cuptiActivityDisable) \
+        X(cuptiActivityRegisterCallbacks) X(cuptiActivityRegisterTimestampCallback) X(cuptiActivityGetNextRecord) \
+            X(cuptiActivityGetNumDroppedRecords) X(cuptiActivityFlushAll) X(cuptiFinalize)
 
 namespace gpuprof {
 

@@ -17,7 +17,9 @@ const Driver* load_driver() {
     static Driver loaded;
     void* library = dlopen("libcuda.so.1", RTLD_LAZY);
     if (library == nullptr) return nullptr;
-    bool complete = find(library, "cuEventElapsedTime", loaded.elapsed_ms);
+    bool complete = find(library, "cuEventElapsedTime", loaded.elapsed_ms) &&
+                    find(library, "cuProfilerStart", loaded.profiler_start) &&
+                    find(library, "cuProfilerStop", loaded.profiler_stop);
 // Two steps, so that cuda.h's macros turn a name into its versioned symbol first.
 #define GPUPROF_QUOTE(symbol) #symbol
 #define GPUPROF_FIND(function) complete = complete && find(library, GPUPROF_QUOTE(function), loaded.function);

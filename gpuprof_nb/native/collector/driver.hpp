@@ -8,12 +8,13 @@
 
 #include "collector.h"
 
-#define GPUPROF_DRIVER_FUNCTIONS(X)                                                                              \
-    X(cuCtxGetCurrent)                                                                                           \
-    X(cuCtxPushCurrent)                                                                                          \
-    X(cuCtxPopCurrent) X(cuDevicePrimaryCtxGetState) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease)    \
-        X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuStreamCreate) X(cuStreamDestroy) \
-            X(cuStreamIsCapturing) X(cuThreadExchangeStreamCaptureMode)
+#define GPUPROF_DRIVER_FUNCTIONS(X)                                                                                    \
+    X(cuCtxGetCurrent)                                                                                                 \
+    X(cuCtxPushCurrent)                                                                                                \
+    X(cuCtxPopCurrent)                                                                                                 \
+    X(cuDevicePrimaryCtxGetState) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuEventCreate)            \
+        X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamIsCapturing) \
+            X(cuThreadExchangeStreamCaptureMode)
 
 namespace gpuprof {
 
@@ -24,6 +25,9 @@ struct Driver {
 #undef GPUPROF_DECLARE
     // CUDA 13's header names a _v2 that drivers before 12.8 lack.
     CUresult (*elapsed_ms)(float*, CUevent, CUevent) = nullptr;
+    // Declared in a header of their own, which the wheels lack.
+    CUresult (*profiler_start)() = nullptr;
+    CUresult (*profiler_stop)() = nullptr;
 };
 
 // Null where there is no driver.

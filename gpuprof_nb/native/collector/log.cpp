@@ -67,6 +67,7 @@ struct Log {
 std::atomic<uint32_t> recording{0};
 std::atomic<uint32_t> recordings_started{0};
 std::atomic<GpOrigin (*)()> origin_reader{nullptr};
+std::atomic<void (*)(const GpRecord&)> record_watcher{nullptr};
 thread_local ThreadLog* own_log = nullptr;
 thread_local int allocator_depth = 0;
 
@@ -120,6 +121,14 @@ GpChunkHeader header(GpChunkType type, uint32_t thread, size_t payload_bytes) {
 
 }  // namespace
 
+std::string interned(uint32_t id) {
+    Log& log = process_wide<Log>();
+    const std::lock_guard guard(log.strings_mutex);
+    return id >= 1 && id <= log.strings.size() ? log.strings[id - 1] : std::string();
+}
+
+void set_record_watcher(void (*watcher)(const GpRecord&)) { record_watcher = watcher; }
+
 GpOrigin current_origin() {
     const auto reader = origin_reader.load(std::memory_order_acquire);
     return reader != nullptr ? reader() : GpOrigin{};
@@ -153,6 +162,7 @@ int gp_start(size_t max_bytes) {
     log.strings.clear();
     log.bytes_left = static_cast<int64_t>(std::min<size_t>(max_bytes, INT64_MAX));
     log.over_cap = 0;
+    record_watcher = nullptr;
     log.last_span = 0;
     recording = ++recordings_started;
     return 1;
@@ -165,6 +175,7 @@ uint32_t gp_recording() { return recording.load(std::memory_order_acquire); }
 void gp_append(const GpRecord* record) {
     if (gp_recording() == 0) return;
     without_throwing([&] {
+        if (const auto watcher = record_watcher.load(std::memory_order_relaxed)) watcher(*record);
         ThreadLog& thread = thread_log();
         const std::lock_guard guard(thread.lock);
         const bool full = thread.chunks.empty() || thread.chunks.back()->count == kChunkRecords;

@@ -54,6 +54,8 @@ enum GpRecordKind {
     GP_POOL_LEVEL,    // unit: GpSpace; b: bytes reserved
     GP_LABEL,         // variant: GpLabelFlag; unit: GpSpace; a: address; b: bytes
     GP_UNLABEL,       // a: address
+    GP_COUNTER,       // variant: GpEdge; span: 0 for the whole recording; a: the reading, as a double
+    GP_GAUGE,         // unit: device + 1, or 0 for the process; a: the reading, as a double
 };
 
 enum GpSpanKind { GP_STAGE, GP_REGION, GP_SECTION, GP_LABELLED_KERNEL, GP_DEEP_COPY, GP_FENCE, GP_MARK, GP_STATEMENT };
@@ -78,4 +80,5 @@ enum GpLabelFlag {
     GP_LABEL_POOLED = 2,
     GP_LABEL_FOREIGN = 4,  // not memory that we track: it names copies only
 };
+enum GpEdge { GP_AT_BEGIN, GP_AT_END };
 enum GpSpace { GP_HOST, GP_PINNED, GP_MANAGED, GP_FIRST_DEVICE };

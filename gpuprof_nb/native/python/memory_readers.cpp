@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "collector.h"
 #include "support.hpp"
 
 namespace gpuprof {
@@ -33,6 +34,7 @@ bool copy_through_pipe(void* to, void* from, size_t size) {
     Pipe& pipe = process_wide<Pipe>();
     const std::lock_guard guard(pipe.mutex);
     const ssize_t written = pipe.open ? write(pipe.ends[1], from, size) : -1;
+    if (written > 0) gp_discount_io(static_cast<size_t>(written), static_cast<size_t>(written));
     // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): the pipe does not block
     return written > 0 && ::read(pipe.ends[0], to, size) == static_cast<ssize_t>(size);
 }

@@ -4,16 +4,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
-#include <csignal>
-#include <mutex>
 #include <random>
-#include <thread>
 #include <unordered_map>
 
 #include "collector.h"
 #include "memory_readers.hpp"
 #include "support.hpp"
+#include "ticker.hpp"
 
 namespace gpuprof::sampler {
 namespace {
@@ -26,14 +23,6 @@ constexpr int64_t kElapsedPerPeriod = 500;
 constexpr uint64_t kIdleAfterSamples = 16;
 constexpr uint64_t kIdleStride = 8;
 constexpr int kMostThreads = 4096;
-
-struct Control {
-    std::mutex mutex;
-    std::condition_variable wake;
-    bool stopping = false;
-    std::atomic<bool> paused{false};
-    std::thread thread;
-};
 
 // Consecutive samples of one stack become one record.
 struct Run {
@@ -49,25 +38,24 @@ public:
     explicit Sampler(PyThreadState* recording)
         : interpreter_(recording->interp), recording_thread_(static_cast<uint32_t>(recording->native_thread_id)) {}
 
-    void run(Control& control) {
-        std::unique_lock lock(control.mutex);
-        while (!control.wake.wait_for(lock, next_period(), [&] { return control.stopping; })) {
-            if (!control.paused) without_throwing([&] { tick(); });
-        }
+    // Returns the time until the next. It is random, so that a loop cannot fall into step with it.
+    int64_t step() {
+        if (!paused) tick();
+        const int64_t mean =
+            std::clamp((last_tick_ns_ - start_ns_) / kElapsedPerPeriod, kShortestPeriodNs, kLongestPeriodNs);
+        return std::uniform_int_distribution<int64_t>(mean / 2, mean * 3 / 2)(random_);
+    }
+
+    void finish() {
         for (auto& [thread, run] : runs_) {
             if (run.seen_at_tick == ticks_) run.end_ns = gp_now_ns();
             flush(thread, run);
         }
     }
 
-private:
-    // Random, so that a loop cannot fall into step with it.
-    std::chrono::nanoseconds next_period() {
-        const int64_t mean =
-            std::clamp((last_tick_ns_ - start_ns_) / kElapsedPerPeriod, kShortestPeriodNs, kLongestPeriodNs);
-        return std::chrono::nanoseconds(std::uniform_int_distribution<int64_t>(mean / 2, mean * 3 / 2)(random_));
-    }
+    std::atomic<bool> paused{false};
 
+private:
     void tick() {
         ++ticks_;
         const int64_t now_ns = gp_now_ns();
@@ -118,37 +106,29 @@ private:
     std::minstd_rand random_{static_cast<uint32_t>(start_ns_)};
 };
 
+struct Running {
+    Ticker ticker;
+    std::optional<Sampler> sampler;
+};
+
 }  // namespace
 
 bool start() {
     if (!ForeignMemory::works()) return false;
-    Control& control = process_wide<Control>();
-    control.stopping = false;
-    control.paused = false;
-    // The new thread inherits this mask. An interrupt delivered to it would not wake the user's thread.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    without_throwing([&] {
-        control.thread =
-            std::thread([&control, sampler = Sampler(PyThreadState_Get())]() mutable { sampler.run(control); });
-    });
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    return control.thread.joinable();
+    Running& running = process_wide<Running>();
+    Sampler& sampler = running.sampler.emplace(PyThreadState_Get());
+    return running.ticker.start([&sampler] { return sampler.step(); });
 }
 
-void pause() { process_wide<Control>().paused = true; }
+void pause() {
+    if (auto& sampler = process_wide<Running>().sampler) sampler->paused = true;
+}
 
 void stop() {
-    Control& control = process_wide<Control>();
-    if (!control.thread.joinable()) return;
-    {
-        const std::lock_guard guard(control.mutex);
-        control.stopping = true;
-    }
-    control.wake.notify_one();
-    control.thread.join();
+    Running& running = process_wide<Running>();
+    running.ticker.stop();
+    if (running.sampler) running.sampler->finish();
+    running.sampler.reset();
 }
 
 }  // namespace gpuprof::sampler

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstring>
 
+#include "span_log.hpp"
 #include "support.hpp"
 
 namespace gpuprof {
@@ -22,8 +23,9 @@ struct Span {
 struct Scope {
     PyObject_HEAD
     Scope* parent;
-    PyObject* span;  // null if it came from push_region
-    uint32_t id;
+    PyObject* span;         // null if it came from push_region, and Ellipsis if from NVTX
+    span_log::Entry entry;  // its parent's id, if the filter left it out
+    bool logged;
     uint32_t recording;
     bool open;
 };
@@ -37,9 +39,7 @@ struct KnownScope {
 
 PyTypeObject* span_type = nullptr;
 PyTypeObject* scope_type = nullptr;
-PyObject* innermost = nullptr;      // the context variable
-PyObject* label_ids = nullptr;      // spares each entry the collector's lock
-PyObject* stream_reader = nullptr;  // null unless CUDA events are on
+PyObject* innermost = nullptr;  // the context variable
 PyObject* decorator = nullptr;
 PyObject* label_checker = nullptr;
 PyThreadState* recording_thread = nullptr;
@@ -52,7 +52,7 @@ Scope* first_open(Scope* scope) {
     return scope != nullptr && scope->recording == recording ? scope : nullptr;
 }
 
-uint32_t id_of(const Scope* scope) { return scope != nullptr ? scope->id : 0; }
+uint32_t id_of(const Scope* scope) { return scope != nullptr ? scope->entry.id : 0; }
 
 // Borrowed: the context keeps it alive.
 Scope* current_scope() {
@@ -75,87 +75,35 @@ int find_scope(PyObject* object, void* found) {
     return holds_variables && type->tp_traverse != nullptr ? type->tp_traverse(object, find_scope, found) : 0;
 }
 
-void set_current(Scope* scope) {
+bool set_current(Scope* scope) {
     const uint32_t id = id_of(scope);
     PyObject* token = PyContextVar_Set(innermost, scope != nullptr ? reinterpret_cast<PyObject*>(scope) : Py_None);
-    if (token == nullptr) PyErr_Clear();
-    Py_XDECREF(token);
+    if (token == nullptr) return false;
+    Py_DECREF(token);
     PyThreadState* thread = PyThreadState_Get();
     known_scope = {gp_recording(), thread->id, thread->context_ver, id};
     if (thread == recording_thread) recording_thread_span.store(id, std::memory_order_relaxed);
-}
-
-uint32_t intern(PyObject* text) {
-    if (PyObject* known = PyDict_GetItem(label_ids, text)) return static_cast<uint32_t>(PyLong_AsUnsignedLong(known));
-    PyObject* utf8 = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
-    const uint32_t id =
-        utf8 != nullptr ? gp_intern(PyBytes_AS_STRING(utf8), static_cast<size_t>(PyBytes_GET_SIZE(utf8))) : 0;
-    PyObject* number = PyLong_FromUnsignedLong(id);
-    if (utf8 == nullptr || number == nullptr || PyDict_SetItem(label_ids, text, number) != 0) PyErr_Clear();
-    Py_XDECREF(utf8);
-    Py_XDECREF(number);
-    return id;
-}
-
-// False if the user interrupted the Python code that names the stream.
-bool record_event(void (*record)(uint32_t, void*), uint32_t id) {
-    if (stream_reader == nullptr || gp_events_usable() == 0) return true;
-    PyObject* reader = Py_NewRef(stream_reader);
-    PyObject* handle = PyObject_CallNoArgs(reader);
-    Py_DECREF(reader);
-    void* stream = handle != nullptr ? PyLong_AsVoidPtr(handle) : nullptr;
-    Py_XDECREF(handle);
-    if (PyErr_Occurred() != nullptr) {
-        if (PyErr_ExceptionMatches(PyExc_Exception) == 0) return false;
-        PyErr_Clear();
-        return true;
-    }
-    const WithoutGil released;
-    record(id, stream);
     return true;
 }
 
-bool timed_by_events(int kind) { return kind != GP_SECTION && kind != GP_MARK && kind != GP_FENCE; }
-
-// Returns the new span's id, or 0 with an exception set.
-uint32_t begin(int kind, PyObject* label, uint32_t parent) {
-    GpRecord record{};
-    record.kind = GP_SPAN_BEGIN;
-    record.variant = static_cast<uint8_t>(kind);
-    record.name = intern(label);
-    record.stack = read_origin().stack;
-    record.span = parent;
-    const uint32_t id = gp_new_span();
-    record.a = id;
-    if (timed_by_events(kind) && !record_event(gp_events_begin, id)) return 0;
-    record.start_ns = gp_now_ns();
-    gp_append(&record);
-    return id;
-}
-
-bool end(uint32_t id, bool left_open) {
-    GpRecord record{};
-    record.start_ns = gp_now_ns();
-    record.kind = GP_SPAN_END;
-    record.variant = left_open ? 1 : 0;
-    record.span = id;
-    gp_append(&record);
-    return record_event(gp_events_end, id);
-}
-
-uint32_t enter(int kind, PyObject* label, PyObject* span) {
+// Null with an exception set; else borrowed, as the context holds it.
+const Scope* enter(int kind, PyObject* label, PyObject* span) {
     Scope* scope = PyObject_New(Scope, scope_type);
-    if (scope == nullptr) return 0;
+    if (scope == nullptr) return nullptr;
     scope->parent = current_scope();
     Py_XINCREF(scope->parent);
     scope->span = Py_XNewRef(span);
     scope->recording = gp_recording();
     scope->open = true;
-    const uint32_t id = scope->id = begin(kind, label, id_of(scope->parent));
-    if (id != 0) set_current(scope);
+    scope->entry = {id_of(scope->parent), kind};
+    const auto outcome = span_log::begin(scope->entry, label, id_of(scope->parent), span == Py_Ellipsis);
+    scope->logged = outcome == span_log::Outcome::kLogged;
+    const bool held = outcome != span_log::Outcome::kInterrupted && set_current(scope);
     Py_DECREF(scope);
-    return id;
+    return held ? scope : nullptr;
 }
+
+bool end(const Scope& scope, bool left_open) { return !scope.logged || span_log::end(scope.entry, left_open); }
 
 // Generators can close spans out of order, so those inside it stay open, unless only pushed.
 bool leave(Scope* top, Scope* closing) {
@@ -164,22 +112,31 @@ bool leave(Scope* top, Scope* closing) {
     for (Scope* inner = top; inner != closing; inner = inner->parent) {
         if (!inner->open || inner->span != nullptr) continue;
         inner->open = false;
-        uninterrupted = uninterrupted && end(inner->id, true);
+        uninterrupted = uninterrupted && end(*inner, true);
     }
     closing->open = false;
-    uninterrupted = uninterrupted && end(closing->id, false);
-    if (uninterrupted) set_current(first_open(top));
+    uninterrupted = uninterrupted && end(*closing, false) && set_current(first_open(top));
     Py_DECREF(top);
     return uninterrupted;
 }
 
-void log_detail(uint32_t id, PyObject* detail) {
+void log_flops_in(uint32_t span, double flops) {
+    const GpRecord record{GP_FLOPS, 0, 0, 0, 0, span, gp_now_ns(), 0, bits_of(flops), 0};
+    gp_append(&record);
+}
+
+void log_detail(const Scope& scope, PyObject* detail) {
+    const double flops = PyFloat_AS_DOUBLE(PyTuple_GET_ITEM(detail, 2));
+    if (!scope.logged) {
+        if (flops >= 0) log_flops_in(scope.entry.id, flops);  // they stay in its parent, as its time does
+        return;
+    }
     GpRecord record{};
     record.kind = GP_SPAN_DETAIL;
-    record.span = id;
-    record.name = intern(PyTuple_GET_ITEM(detail, 0));
-    record.stack = intern(PyTuple_GET_ITEM(detail, 1));
-    record.a = bits_of(PyFloat_AS_DOUBLE(PyTuple_GET_ITEM(detail, 2)));
+    record.span = scope.entry.id;
+    record.name = span_log::intern(PyTuple_GET_ITEM(detail, 0));
+    record.stack = span_log::intern(PyTuple_GET_ITEM(detail, 1));
+    record.a = bits_of(flops);
     record.b = bits_of(PyFloat_AS_DOUBLE(PyTuple_GET_ITEM(detail, 3)));
     gp_append(&record);
 }
@@ -187,9 +144,9 @@ void log_detail(uint32_t id, PyObject* detail) {
 PyObject* span_enter(PyObject* self, PyObject*) {
     if (gp_recording() != 0) {
         const Span& span = *reinterpret_cast<Span*>(self);
-        const uint32_t id = enter(span.kind, span.label, self);
-        if (id == 0) return nullptr;
-        if (span.detail != nullptr) log_detail(id, span.detail);
+        const Scope* scope = enter(span.kind, span.label, self);
+        if (scope == nullptr) return nullptr;
+        if (span.detail != nullptr) log_detail(*scope, span.detail);
     }
     return Py_NewRef(self);
 }
@@ -275,13 +232,16 @@ PyObject* detailed_span(PyObject*, PyObject* args) {
     return detail != nullptr ? new_span(kind, Py_NewRef(label), detail) : nullptr;
 }
 
+template <bool kFromNvtx>
 PyObject* push_region(PyObject*, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
     PyObject* label = label_argument(args, count, keywords);
     if (label == nullptr) return nullptr;
-    const bool entered = gp_recording() == 0 || enter(GP_REGION, label, nullptr) != 0;
+    const bool entered = gp_recording() == 0 || enter(GP_REGION, label, kFromNvtx ? Py_Ellipsis : nullptr) != nullptr;
     Py_DECREF(label);
     return entered ? Py_NewRef(Py_None) : nullptr;
 }
+
+PyObject* pop_nvtx(PyObject*, PyObject*) { return span_exit(Py_Ellipsis, nullptr, 0); }
 
 PyObject* pop_region(PyObject*, PyObject*) {
     if (gp_recording() == 0) Py_RETURN_NONE;
@@ -292,34 +252,34 @@ PyObject* pop_region(PyObject*, PyObject*) {
     Py_RETURN_NONE;
 }
 
-// A span off the chain, which nothing nests in. A token names its recording too.
+// A span off the chain, which nothing nests in. A token holds its recording, kind and id.
 PyObject* open_span(PyObject*, PyObject* args) {
     int kind = 0;
     PyObject* label = nullptr;
-    if (PyArg_ParseTuple(args, "iU", &kind, &label) == 0) return nullptr;
+    int from_nvtx = 0;
+    if (PyArg_ParseTuple(args, "iU|p", &kind, &label, &from_nvtx) == 0) return nullptr;
     const uint64_t recording = gp_recording();
     if (recording == 0) return PyLong_FromLong(0);
-    const uint32_t id = begin(kind, label, kind == GP_MARK ? id_of(current_scope()) : 0);
-    return id != 0 ? PyLong_FromUnsignedLongLong(recording << 32U | id) : nullptr;
+    span_log::Entry entry{0, kind};
+    if (span_log::begin(entry, label, kind == GP_MARK ? id_of(current_scope()) : 0, from_nvtx != 0) ==
+        span_log::Outcome::kInterrupted)
+        return nullptr;
+    return PyLong_FromUnsignedLongLong(
+        entry.id == 0 ? 0 : recording << 36U | static_cast<uint64_t>(kind) << 32U | entry.id);
 }
 
 PyObject* close_span(PyObject*, PyObject* argument) {
     const uint64_t token = PyLong_AsUnsignedLongLong(argument);
     if (PyErr_Occurred() != nullptr) return nullptr;
-    if (token != 0 && token >> 32U == gp_recording() && !end(static_cast<uint32_t>(token), false)) return nullptr;
+    const span_log::Entry entry{static_cast<uint32_t>(token), static_cast<int>((token >> 32U) & 15U)};
+    if (token != 0 && token >> 36U == gp_recording() && !span_log::end(entry, false)) return nullptr;
     Py_RETURN_NONE;
 }
 
 PyObject* log_flops(PyObject*, PyObject* argument) {
     const double flops = PyFloat_AsDouble(argument);
     if (PyErr_Occurred() != nullptr) return nullptr;
-    const GpRecord record{GP_FLOPS, 0, 0, 0, 0, id_of(current_scope()), gp_now_ns(), 0, bits_of(flops), 0};
-    gp_append(&record);
-    Py_RETURN_NONE;
-}
-
-PyObject* set_stream_reader(PyObject*, PyObject* reader) {
-    Py_XSETREF(stream_reader, reader != Py_None ? Py_NewRef(reader) : nullptr);
+    log_flops_in(id_of(current_scope()), flops);
     Py_RETURN_NONE;
 }
 
@@ -339,14 +299,15 @@ PyMethodDef functions[] = {
      "region(label)\n--\n\nName a part of the program: a `with` block or a decorator. Regions nest."},
     {"stage", as_method(plain_span<GP_STAGE>), kTakesLabel,
      "stage(label)\n--\n\nName a main phase of the program, as PETSc's stages do: a `with` block or a decorator."},
-    {"push_region", as_method(push_region), kTakesLabel,
+    {"push_region", as_method(push_region<false>), kTakesLabel,
      "push_region(label)\n--\n\nOpen a region that `pop_region` closes."},
     {"pop_region", pop_region, METH_NOARGS, "pop_region()\n--\n\nClose the region that was pushed last."},
+    {"push_nvtx", as_method(push_region<true>), kTakesLabel, nullptr},
+    {"pop_nvtx", pop_nvtx, METH_NOARGS, nullptr},
     {"detailed_span", detailed_span, METH_VARARGS, nullptr},
     {"open_span", open_span, METH_VARARGS, nullptr},
     {"close_span", close_span, METH_O, nullptr},
     {"log_flops", log_flops, METH_O, nullptr},
-    {"set_stream_reader", set_stream_reader, METH_O, nullptr},
     {"set_span_helpers", set_span_helpers, METH_VARARGS, nullptr},
     {},
 };
@@ -366,7 +327,7 @@ PyTypeObject* make_type(const char* name, int size, PyType_Slot* slots) {
 }  // namespace
 
 void spans::start() {
-    PyDict_Clear(label_ids);
+    span_log::start();
     recording_thread = PyThreadState_Get();
     recording_thread_span = 0;
 }
@@ -395,10 +356,9 @@ bool add_spans(PyObject* module) {
     span_type = make_type("gpuprof_nb.Span", sizeof(Span), span_slots);
     scope_type = make_type("gpuprof_nb.Scope", sizeof(Scope), scope_slots);
     innermost = PyContextVar_New("gpuprof_nb.region", nullptr);
-    label_ids = PyDict_New();
     decorator = Py_NewRef(Py_None);
     label_checker = Py_NewRef(Py_None);
-    return span_type != nullptr && scope_type != nullptr && innermost != nullptr && label_ids != nullptr &&
+    return span_type != nullptr && scope_type != nullptr && innermost != nullptr &&
            PyModule_AddFunctions(module, functions) == 0;
 }
 

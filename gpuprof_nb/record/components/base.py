@@ -18,7 +18,9 @@ class Component:
     """One is made for each recording."""
 
     name: ClassVar[str]
-    description: ClassVar[str]
+    description = ""
+    # Lower starts first, and stops last.
+    order: ClassVar[int] = 0
 
     def __init__(self, session: Session) -> None:
         self.session = session
@@ -33,6 +35,12 @@ class Component:
 
     def start(self) -> None:
         """If this raises, `stop` is still called."""
+
+    def begin(self) -> None:
+        """Called last of all, as the user's code is about to run."""
+
+    def end(self) -> None:
+        """Called first of all, as soon as the user's code has run."""
 
     def stand_down(self) -> None:
         """Called when it is wanted but cannot run."""

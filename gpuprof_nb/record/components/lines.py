@@ -8,6 +8,7 @@ from gpuprof_nb.record.native import core
 class Lines(Component):
     name = "lines"
     description = "The Python line and call stack behind each event, and sampled host time by line."
+    order = 1  # so that it samples none of the others' work
 
     def unavailable(self) -> str | None:
         if core.KNOWS_FRAMES:
@@ -24,6 +25,9 @@ class Lines(Component):
         core.start_stacks(depth)
         if not core.start_sampler():
             raise UnavailableError("this process may not start a thread or read its own memory, which sampling needs.")
+
+    def end(self) -> None:
+        core.pause_sampler()
 
     def stop(self) -> None:
         core.stop_sampler()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 
 from gpuprof_nb.record.components.base import UnavailableError
 from gpuprof_nb.record.cuda import driver, rivals
@@ -13,7 +14,7 @@ BUFFER_BYTES = 1 << 20
 _TRACE_ACTIVITY, _TRACE_MEMORY = 1, 2
 _FINALIZE, _DISABLE, _LEAVE_TO_OTHER = range(3)
 _TAKEN = 39  # CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
-_CUDA_12_0, _CUDA_12_6 = 18, 24  # CUPTI's API versions
+_CUDA_12_0, _CUDA_12_6, _CUDA_13_0 = 18, 24, 130000  # CUPTI's API versions
 _INSTALL = "Install it with: pip install 'gpuprof_nb[cuda13]' (or cuda12, to match your CUDA)."
 
 _loaded_by: int | None = None
@@ -79,6 +80,8 @@ class _Claim:
             core.cupti_stop(_LEAVE_TO_OTHER)
             self._give_up(rival)
             return
+        if _api_version < _CUDA_13_0 and _uses_cuda_13():
+            session.warn(f"CUPTI 12 misses some of CUDA 13's calls, so waiting times may be too low. {_INSTALL}")
         # cuptiFinalize waits for the GPU, and would ruin a capture.
         dropped, finalized = core.cupti_stop(_FINALIZE if session.gpu_idle else _DISABLE)
         session.dropped += dropped
@@ -112,6 +115,12 @@ def _subscribe(session: Session) -> None:
         )
     if result:
         raise UnavailableError(f"CUPTI did not start ({core.cupti_error()}). Check that its version matches your CUDA.")
+
+
+def _uses_cuda_13() -> bool:
+    cupy_build = getattr(sys.modules.get("cupy.cuda"), "driver", None)
+    torch_build = getattr(sys.modules.get("torch.version"), "cuda", None) or ""
+    return (cupy_build is not None and cupy_build.get_build_version() >= 13000) or torch_build.startswith("13")
 
 
 def _holder() -> str:

@@ -45,6 +45,14 @@ def device_name(device: int) -> str:
     return name.value.decode(errors="replace")
 
 
+def bus_id(device: int) -> str:
+    """What NVML knows a device by: it numbers them differently."""
+    cuda, name = _library(), ctypes.create_string_buffer(32)
+    if cuda:
+        cuda.cuDeviceGetPCIBusId(name, len(name), device)
+    return name.value.decode()
+
+
 @contextmanager
 def on_device(device: int) -> Iterator[None]:
     """Make a device in use current. CuPy's `with Device()` would create a context on the one it returns to."""

@@ -8,6 +8,7 @@ from gpuprof_nb.model.schema import Samples
 from gpuprof_nb.model.trace import Trace
 from gpuprof_nb.record.raw.code import decode_sources, decode_stacks
 from gpuprof_nb.record.raw.context import Decoding
+from gpuprof_nb.record.raw.counters import decode_counters, decode_gauges
 from gpuprof_nb.record.raw.gpu import decode_gpu
 from gpuprof_nb.record.raw.labels import Labels
 from gpuprof_nb.record.raw.layout import Kind, RawRecording
@@ -24,6 +25,8 @@ def decode(raw: RawRecording) -> Trace:
     calls, operations = decode_gpu(decoding, labels)
     pool_levels = decode_pool_levels(decoding)
     sources = decode_sources(decoding)
+    gauges = decode_gauges(decoding)
+    counters = decode_counters(decoding, spans, gauges)
     return Trace(
         replace(decoding.info, warnings=decoding.warnings, dropped=decoding.dropped, loose_flops=loose_flops),
         decoding.strings.frozen(),
@@ -34,6 +37,8 @@ def decode(raw: RawRecording) -> Trace:
         operations=operations,
         allocations=allocations,
         pool_levels=pool_levels,
+        counters=counters,
+        gauges=gauges,
         samples=_decode_samples(decoding),
     )
 

@@ -1,10 +1,12 @@
 """Joins what the GPU ran to the driver calls that asked for it."""
 
+import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuprof_nb.analysis.kernel_names import shorten
 from gpuprof_nb.model.schema import CallKind, Calls, OperationKind, Operations
 from gpuprof_nb.model.table import NONE, Bools, Ints, lookup
 from gpuprof_nb.record.raw.context import Decoding
@@ -98,6 +100,7 @@ def _operations(decoding: Decoding, ran: Records, call: Ints, names: Ints) -> Op
         bytes=np.where(is_kernel, 0, ran["a"]),
         direction=ran["variant"] & ~np.uint8(COPY_PINNED),
         pinned=(ran["variant"] & COPY_PINNED) != 0,
+        hidden=is_kernel & _filtered_out(decoding, names),
         grid_x=grid & 0xFFFF_FFFF,
         grid_y=(grid >> 32) & 0xFFFF,
         grid_z=grid >> 48,
@@ -107,6 +110,14 @@ def _operations(decoding: Decoding, ran: Records, call: Ints, names: Ints) -> Op
         registers=(block >> 30) & 0x3FF,
         shared_bytes=block >> 40,
     )
+
+
+def _filtered_out(decoding: Decoding, names: Ints) -> Bools:
+    strings = decoding.strings.frozen()
+    left_out = np.zeros(len(strings), bool)
+    for name in np.unique(names) if decoding.info.filter else ():
+        left_out[name] = not re.match(decoding.info.filter, shorten(strings[name]))
+    return np.asarray(left_out[names])
 
 
 def _report_losses(decoding: Decoding, impossible: int, unanswered: int) -> None:

@@ -1,0 +1,3 @@
+from gpuprof_nb.cli import main
+
+raise SystemExit(main())

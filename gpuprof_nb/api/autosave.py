@@ -1,0 +1,43 @@
+"""The `output_path` and `time_output` settings."""
+
+import itertools
+import re
+import sys
+from datetime import datetime
+from pathlib import Path
+
+from gpuprof_nb.api.result import Profile
+from gpuprof_nb.errors import ProfileError
+
+_DEFAULT_FOLDER = "kprofile-output"
+
+
+def save(profile: Profile, output_path: str, time_output: bool) -> None:
+    """A failure is a warning: the profile itself is whole."""
+    if not output_path and not time_output:
+        return
+    folder = Path(output_path or _DEFAULT_FOLDER)
+    if time_output:
+        folder /= datetime.fromisoformat(profile._trace.info.started).strftime("%Y-%m-%d_%H.%M")
+    path = None
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        path = _reserve(folder, re.sub(r"\W+", "_", Path(profile.name).name).strip("_")[:50] or "profile")
+        profile.save(path)
+    except (OSError, ProfileError) as error:
+        if path:
+            path.unlink(missing_ok=True)
+        profile.warnings.append(f"This profile could not be saved in output_path ({error}). Use save().")
+        print(profile.warnings[-1], file=sys.stderr)
+
+
+def _reserve(folder: Path, stem: str) -> Path:
+    """Creates an empty file with a free name, so that not even another process takes it."""
+    for number in itertools.count(1):
+        path = folder / f"{stem}{'' if number == 1 else f'-{number}'}.kprof"
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            continue
+        break
+    return path

@@ -1,0 +1,118 @@
+#include "span_log.hpp"
+
+#include "bindings.hpp"
+
+namespace gpuprof {
+namespace {
+
+// From text to its id, which spares each entry the collector's lock; and from label to the filter's verdict.
+PyObject* text_ids = nullptr;
+PyObject* verdicts = nullptr;
+// Each is null while it is off.
+PyObject* stream_reader = nullptr;
+PyObject* filter = nullptr;
+PyObject* observer = nullptr;
+
+// Null on any failure. Only an interrupt stays set: the user's code must not see errors of ours.
+PyObject* call(PyObject* hook, PyObject* const* args, size_t count) {
+    Py_INCREF(hook);
+    PyObject* result = PyObject_Vectorcall(hook, args, count, nullptr);
+    Py_DECREF(hook);
+    if (result == nullptr && PyErr_ExceptionMatches(PyExc_Exception) != 0) PyErr_Clear();
+    return result;
+}
+
+bool interrupted() { return PyErr_Occurred() != nullptr; }
+
+bool is_kept(PyObject* label) {
+    if (PyObject* known = PyDict_GetItem(verdicts, label)) return known == Py_True;
+    PyObject* match = call(filter, &label, 1);
+    if (match == nullptr) return true;
+    const bool kept = match != Py_None;
+    Py_DECREF(match);
+    if (PyDict_SetItem(verdicts, label, kept ? Py_True : Py_False) != 0) PyErr_Clear();
+    return kept;
+}
+
+bool record_event(void (*record)(uint32_t, void*), const span_log::Entry& entry) {
+    const bool timed = entry.kind != GP_SECTION && entry.kind != GP_MARK && entry.kind != GP_FENCE;
+    if (stream_reader == nullptr || !timed || gp_events_usable() == 0) return true;
+    PyObject* handle = call(stream_reader, nullptr, 0);
+    if (handle == nullptr) return !interrupted();
+    void* stream = PyLong_AsVoidPtr(handle);
+    Py_DECREF(handle);
+    const WithoutGil released;
+    record(entry.id, stream);
+    return true;
+}
+
+// The label is None at the end.
+bool notify(const span_log::Entry& entry, PyObject* label) {
+    if (observer == nullptr || entry.kind > GP_LABELLED_KERNEL) return true;
+    PyObject* args[] = {PyLong_FromUnsignedLong(entry.id), label};
+    if (args[0] == nullptr) return false;
+    Py_XDECREF(call(observer, args, 2));
+    Py_DECREF(args[0]);
+    return !interrupted();
+}
+
+template <PyObject** kHook>
+PyObject* set_hook(PyObject*, PyObject* hook) {
+    Py_XSETREF(*kHook, hook != Py_None ? Py_NewRef(hook) : nullptr);
+    Py_RETURN_NONE;
+}
+
+PyMethodDef functions[] = {
+    {"set_stream_reader", set_hook<&stream_reader>, METH_O, nullptr},
+    {"set_filter", set_hook<&filter>, METH_O, nullptr},
+    {"set_observer", set_hook<&observer>, METH_O, nullptr},
+    {},
+};
+
+}  // namespace
+
+void span_log::start() {
+    PyDict_Clear(text_ids);
+    PyDict_Clear(verdicts);
+    // A forked child still has its parent's.
+    Py_CLEAR(stream_reader);
+    Py_CLEAR(filter);
+    Py_CLEAR(observer);
+}
+
+uint32_t span_log::intern(PyObject* text) {
+    if (PyObject* known = PyDict_GetItem(text_ids, text)) return static_cast<uint32_t>(PyLong_AsUnsignedLong(known));
+    PyObject* utf8 = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
+    const uint32_t id =
+        utf8 != nullptr ? gp_intern(PyBytes_AS_STRING(utf8), static_cast<size_t>(PyBytes_GET_SIZE(utf8))) : 0;
+    PyObject* number = PyLong_FromUnsignedLong(id);
+    if (utf8 == nullptr || number == nullptr || PyDict_SetItem(text_ids, text, number) != 0) PyErr_Clear();
+    Py_XDECREF(utf8);
+    Py_XDECREF(number);
+    return id;
+}
+
+span_log::Outcome span_log::begin(Entry& entry, PyObject* label, uint32_t parent, bool from_nvtx) {
+    const bool named_by_user = entry.kind != GP_DEEP_COPY && entry.kind != GP_STATEMENT;
+    if (filter != nullptr && named_by_user) {
+        if (!is_kept(label)) return Outcome::kFilteredOut;
+        if (interrupted()) return Outcome::kInterrupted;
+    }
+    entry.id = gp_new_span();
+    if (!notify(entry, label) || !record_event(gp_events_begin, entry)) return Outcome::kInterrupted;
+    gp_span_begin(entry.id, entry.kind, intern(label), {read_origin().stack, parent, 0}, from_nvtx ? 1 : 0);
+    return Outcome::kLogged;
+}
+
+bool span_log::end(const Entry& entry, bool left_open) {
+    gp_span_end(entry.id, entry.kind, left_open ? 1 : 0);
+    return record_event(gp_events_end, entry) && notify(entry, Py_None);
+}
+
+bool add_span_log(PyObject* module) {
+    text_ids = PyDict_New();
+    verdicts = PyDict_New();
+    return text_ids != nullptr && verdicts != nullptr && PyModule_AddFunctions(module, functions) == 0;
+}
+
+}  // namespace gpuprof

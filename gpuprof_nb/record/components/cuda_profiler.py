@@ -1,0 +1,20 @@
+from gpuprof_nb.record.components.base import Component
+from gpuprof_nb.record.cuda import driver
+from gpuprof_nb.record.native import core
+
+_TO_CUDA_PROFILER = 2
+
+
+class CudaProfiler(Component):
+    name = "cuda_profiler"
+    description = "Starts and stops an outside profiler, such as Nsight, within the regions that match the filter."
+
+    def unavailable(self) -> str | None:
+        return None if driver.gpu_present() else driver.NO_GPU
+
+    def start(self) -> None:
+        core.forward_start(_TO_CUDA_PROFILER)
+
+    def stop(self) -> None:
+        if core.forward_stop(_TO_CUDA_PROFILER):
+            self.session.warn("cuda_profiler could not start in a region that began before CUDA did. Run the cell again.")

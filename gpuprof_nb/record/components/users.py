@@ -1,0 +1,111 @@
+"""Runs a user's `kp.Component`, so that nothing it does can cost the profile."""
+
+import threading
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+from gpuprof_nb.analysis.tree import OWN_COLUMNS
+from gpuprof_nb.errors import BadTypeError
+from gpuprof_nb.record import plugin
+from gpuprof_nb.record.components.base import Component
+from gpuprof_nb.record.native import core
+from gpuprof_nb.record.raw.layout import AT_BEGIN, AT_END
+from gpuprof_nb.record.session import Session
+
+_busy = threading.local()
+
+
+def check(component: object) -> None:
+    if not issubclass(component if isinstance(component, type) else type(component), plugin.Component):
+        raise BadTypeError(f"Expected a subclass of kp.Component or an instance of one, not {component!r}.")
+
+
+def adapt(name: str, load: Callable[[], Any]) -> type[Component]:
+    return type(name, (_UsersComponent,), {"name": name, "_load": staticmethod(load)})
+
+
+class _UsersComponent(Component):
+    _load: Callable[[], Any]
+    _started = _failed = False
+
+    @cached_property
+    def _own(self) -> Any:
+        """A class is made anew for each recording; an instance is the user's to keep."""
+        loaded = self._load()
+        check(loaded)
+        return loaded() if isinstance(loaded, type) else loaded
+
+    def unavailable(self) -> str | None:
+        try:
+            self.description = str(self._own.description)
+            reason = self._own.unavailable()
+        except Exception as error:
+            return f"it raised {error!r}."
+        return str(reason) if reason else None
+
+    def start(self) -> None:
+        self._labels: dict[int, str] = {}
+        self._columns: dict[str, str] = {}
+        self._own.start()
+        self._started = True
+        self.session.observers.append(self._observe)
+        core.set_observer(partial(_notify, self.session))
+
+    def begin(self) -> None:
+        self._guarded(self._read, 0, AT_BEGIN)
+
+    def end(self) -> None:
+        self._guarded(self._read, 0, AT_END)
+        # A controller must not be left switched on by a region that was never closed.
+        for span in reversed(list(self._labels)):
+            self._observe(span, None)
+        core.set_observer(None)
+
+    def stop(self) -> None:
+        self.session.observers.clear()
+        if self._started:
+            self._own.stop()
+
+    def _observe(self, span: int, label: str | None) -> None:
+        if label is not None:
+            self._labels[span] = label
+            self._guarded(self._own.enter, label)
+            self._guarded(self._read, span, AT_BEGIN)
+        elif span in self._labels:
+            self._guarded(self._read, span, AT_END)
+            self._guarded(self._own.exit, self._labels.pop(span))
+
+    def _read(self, span: int, edge: int) -> None:
+        for key, value in self._own.read().items():
+            if key not in self._columns:
+                self._columns[key] = self._free_column(str(key))
+            core.log_counter(span, edge, self._columns[key], float(value))
+
+    def _free_column(self, key: str) -> str:
+        column = f"{self.name}_{key}" if key in OWN_COLUMNS or key in self.session.users_columns else key
+        self.session.users_columns.add(column)
+        return column
+
+    def _guarded(self, method: Callable[..., None], *args: object) -> None:
+        if self._failed:
+            return
+        try:
+            method(*args)
+        except Exception as error:
+            self._failed = True
+            self.session.void_counters.update(self._columns.values())
+            self.session.running.remove(self.name)
+            self.session.warn(f"{self.name} raised {error!r} and was switched off. Its columns are left out.")
+
+
+def _notify(session: Session, span: int, label: str | None) -> None:
+    """Regions that a component itself opens are not passed to components, or they would never end."""
+    if getattr(_busy, "inside", False):
+        return
+    _busy.inside = True
+    try:
+        for observe in session.observers if label is not None else reversed(session.observers):
+            observe(span, label)
+    finally:
+        _busy.inside = False

@@ -1,0 +1,59 @@
+"""Reads `name = value` files, however an editor saved them."""
+
+import codecs
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gpuprof_nb.errors import FileError
+
+_LARGEST_FILE = 1 << 20
+_LINE = re.compile(r"(?:export\s+)?([\w-]+)\s*(?:[=:]\s*|\s+(?![=:]))(.*)", re.IGNORECASE)
+_IGNORED = re.compile(r"$|[#;]|//|\[[\w .-]*\]$")
+# One quoted value, with nothing after it but a comment.
+_QUOTED = re.compile(r"""(?:"([^"]*)"|'([^']*)'|“([^”]*)”|‘([^’]*)’)\s*(?:[#;].*)?""")  # noqa: RUF001
+_COMMENT = re.compile(r"(?:^|\s+)#.*|\s+;\s.*")
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str  # lower case; empty if the line is not a setting at all
+    value: str
+    origin: str
+
+
+def read(path: str) -> Iterator[Entry]:
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", _text(path)), 1):
+        stripped, origin = line.strip().lstrip("\ufeff"), f"{path}, line {number}"
+        if match := _LINE.fullmatch(stripped):
+            yield Entry(match[1].lower().replace("-", "_"), unquote(match[2]), origin)
+        elif not _IGNORED.match(stripped):
+            yield Entry("", stripped, origin)
+
+
+def unquote(value: str) -> str:
+    if quoted := _QUOTED.fullmatch(value):
+        return next(each for each in quoted.groups() if each is not None)
+    return _COMMENT.sub("", value)
+
+
+def _text(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise FileError(f"Cannot read the settings in {path}: {error.strerror}.") from None
+    if len(content) > _LARGEST_FILE:
+        raise FileError(f"{path} is too large to be a settings file.")
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16", "replace")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:  # what Windows editors call ANSI
+        return content.decode("cp1252", "replace")
+
+
+def in_home(*relative: str) -> list[str]:
+    """Those of these files that exist."""
+    return [path for each in relative if os.path.isfile(path := os.path.expanduser(f"~/{each}"))]
