@@ -10,7 +10,12 @@ import bokeh
 
 FOLDER = Path(__file__).parent
 # In the order in which they need each other. Together they are the body of one function.
-_SCRIPTS = ("dom", "units", "loader", "plot", "tables", "tree_model", "icicle", "tree_view", "tracks", "time_view")
+_SCRIPTS = (
+    *("dom", "units", "loader", "plot", "tables"),
+    *("tree_model", "icicle", "tree_view"),
+    *("tracks", "lane_track", "series_track", "time_view"),
+    "report",
+)
 
 
 def packed(data: bytes) -> str:
@@ -25,7 +30,7 @@ def style() -> str:
 
 @cache
 def script() -> str:
-    return "\n".join((FOLDER / "scripts" / f"{name}.js").read_text("utf-8") for name in (*_SCRIPTS, "report"))
+    return "\n".join((FOLDER / "scripts" / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
 
 
 @cache

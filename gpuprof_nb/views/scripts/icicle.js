@@ -4,7 +4,14 @@ const ICICLE_ROW = 26;
 const ICICLE_LEVELS = 10;
 const ICICLE_ANCESTORS = 3;
 const NARROWEST_CELL = 1.5; // pixels
-const KIND_TONES = { kernel: "gpu", copy: "transfer", fence: "wait", profile: "neutral", rest: "neutral", slivers: "neutral" };
+const KIND_TONES = {
+  kernel: "gpu",
+  copy: "transfer",
+  fence: "wait",
+  profile: "neutral",
+  rest: "neutral",
+  slivers: "neutral",
+};
 
 function icicleRows(root) {
   const depth = (node) => 1 + Math.max(0, ...node.children.filter((each) => adds(each) && each.extent > 0).map(depth));
@@ -30,7 +37,13 @@ function icicleCells(focus, width, rows) {
       left += child.extent * scale;
     }
     // Left out, they would leave a gap that reads as their parent's own cost.
-    const rest = { label: `${fixed(slivers.length, 0)} too narrow to draw`, kind: "slivers", row: null, own: null, value: sum(slivers, "value") };
+    const rest = {
+      label: `${fixed(slivers.length, 0)} too narrow to draw`,
+      kind: "slivers",
+      row: null,
+      own: null,
+      value: sum(slivers, "value"),
+    };
     const restWidth = sum(slivers, "extent") * scale;
     if (restWidth >= NARROWEST_CELL) cells.push({ node: rest, row: row + 1, left, width: restWidth });
   };

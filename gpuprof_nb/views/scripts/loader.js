@@ -21,6 +21,9 @@ function loadBokeh(holder) {
   const { version } = holder.dataset;
   // An earlier report may have failed to reach the CDN, and this one may have its own copy.
   const earlier = loaded.get(version) ?? Promise.reject();
-  loaded.set(version, earlier.catch(() => evaluateBokeh(holder)));
+  loaded.set(
+    version,
+    earlier.catch(() => evaluateBokeh(holder)),
+  );
   return loaded.get(version);
 }

@@ -19,7 +19,11 @@ const GLYPHS = {
   lines: ["MultiLine", ["xs", "ys", "line_color", "line_alpha"], { line_width: 1 }],
   dashes: ["MultiLine", ["xs", "ys", "line_color"], { line_width: 1.5, line_dash: [5, 3] }],
   dots: ["Scatter", ["x", "y", "fill_color"], { line_color: null, size: 7 }],
-  labels: ["Text", ["x", "y", "text", "text_color", "text_align"], { text_baseline: "middle", text_font_size: FONT_SIZE }],
+  labels: [
+    "Text",
+    ["x", "y", "text", "text_color", "text_align"],
+    { text_baseline: "middle", text_font_size: FONT_SIZE },
+  ],
 };
 
 class Plot {
@@ -61,11 +65,18 @@ class Plot {
     this.sources[name] = source;
     const font = type === "Text" ? { text_font: { value: this.font } } : {};
     const columns = Object.fromEntries(fields.map((field) => [field, { field }]));
-    return this.make("GlyphRenderer", { data_source: source, glyph: this.make(type, { ...columns, ...constants, ...font }) });
+    return this.make("GlyphRenderer", {
+      data_source: source,
+      glyph: this.make(type, { ...columns, ...constants, ...font }),
+    });
   }
 
   addTimeAxis(onRange) {
-    const ticker = this.make("BasicTicker", { desired_num_ticks: Math.round(this.width / 130), num_minor_ticks: 0, min_interval: 1 });
+    const ticker = this.make("BasicTicker", {
+      desired_num_ticks: Math.round(this.width / 130),
+      num_minor_ticks: 0,
+      min_interval: 1,
+    });
     const formatter = this.make("BasicTickFormatter");
     formatter.doFormat = (ticks) => ticks.map((tick) => moment(tick, ticks[1] - ticks[0] || 1, ticks.at(-1)));
     const axis = this.make("LinearAxis", {
@@ -83,7 +94,9 @@ class Plot {
       major_label_text_font_size: FONT_SIZE,
     });
     this.model.add_layout(axis, "below");
-    this.model.add_layout(this.make("Grid", { dimension: 0, ticker, grid_line_color: this.ink, grid_line_alpha: 0.08 }));
+    this.model.add_layout(
+      this.make("Grid", { dimension: 0, ticker, grid_line_color: this.ink, grid_line_alpha: 0.08 }),
+    );
     this.model.add_tools(this.make("BoxZoomTool", { dimensions: "width" }));
     this.range.change.connect(() => onRange(this.range.start, this.range.end));
   }

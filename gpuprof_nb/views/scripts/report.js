@@ -1,9 +1,9 @@
 // Turns a report's sections into tabs, and keeps the open tab's chart true to the page's width and theme.
 
 const VIEWS = {
-  tree: (panel, data, report) => data ? new TreeView(panel, data, report) : null,
+  tree: (panel, data, report) => (data ? new TreeView(panel, data, report) : null),
   timeline: timelineView,
-  memory: (panel, data, report) => data ? memoryView(panel, data, report) : null,
+  memory: (panel, data, report) => (data ? memoryView(panel, data, report) : null),
   kernels: (panel) => tableView(panel, "kernels"),
   transfers: (panel) => tableView(panel, "transfers"),
 };
@@ -28,7 +28,11 @@ class Report {
     section.querySelector(".kp-unscripted")?.remove();
     const [summary, ...listings] = section.children;
     const { view: name } = section.dataset;
-    const panel = element("div", { role: "tabpanel", "aria-label": summary.textContent, "data-view": name }, ...listings);
+    const panel = element(
+      "div",
+      { role: "tabpanel", "aria-label": summary.textContent, "data-view": name },
+      ...listings,
+    );
     const tab = { name, panel, control: button(summary.textContent, () => this.open(tab), { role: "tab" }) };
     bar.append(tab.control);
     section.replaceWith(panel);
@@ -50,10 +54,17 @@ class Report {
   watch() {
     const name = "kp-report-watcher";
     if (!customElements.get(name)) {
-      customElements.define(name, class extends HTMLElement {
-        connectedCallback() { this.onMoved?.(); }
-        disconnectedCallback() { this.onMoved?.(); }
-      });
+      customElements.define(
+        name,
+        class extends HTMLElement {
+          connectedCallback() {
+            this.onMoved?.();
+          }
+          disconnectedCallback() {
+            this.onMoved?.();
+          }
+        },
+      );
     }
     const check = () => this.looks() !== this.drawnFor && this.redraw();
     const resized = new ResizeObserver(check);
@@ -98,8 +109,12 @@ class Report {
       this.drawn = view;
       await view.plot.mount();
     } catch (error) {
-      const remedy = this.root.querySelector(".kp-bokeh").dataset.url ? ' With no network, set kp.settings.report = "full".' : "";
-      view?.host.replaceChildren(element("div", { class: "kp-warning" }, `The chart could not be drawn (${error.message}).${remedy}`));
+      const remedy = this.root.querySelector(".kp-bokeh").dataset.url
+        ? ' With no network, set kp.settings.report = "full".'
+        : "";
+      view?.host.replaceChildren(
+        element("div", { class: "kp-warning" }, `The chart could not be drawn (${error.message}).${remedy}`),
+      );
     }
   }
 }

@@ -25,7 +25,12 @@ function makeSortable(table) {
 function tableView(panel, what) {
   const table = panel.querySelector("table");
   const rows = [...table.tBodies[0].rows];
-  const texts = rows.map((row) => [...row.querySelectorAll(".kp-text")].map((cell) => `${cell.textContent} ${cell.title}`).join(" ").toLowerCase());
+  const texts = rows.map((row) =>
+    [...row.querySelectorAll(".kp-text")]
+      .map((cell) => `${cell.textContent} ${cell.title}`)
+      .join(" ")
+      .toLowerCase(),
+  );
   const count = element("span", { class: "kp-muted", role: "status" });
   const oninput = () => {
     const wanted = search.value.trim().toLowerCase();

@@ -18,22 +18,38 @@ class TimeView {
     const buttons = actions.map(([text, title, , action]) => button(text, action, { title, "aria-label": title }));
     onKeys(this.host, Object.fromEntries(actions.flatMap(([, , keys, action]) => keys.map((key) => [key, action]))));
     panel.prepend(
-      element("div", { class: "kp-controls" }, ...controls, this.status, element("span", { class: "kp-buttons kp-end" }, ...buttons)),
+      element(
+        "div",
+        { class: "kp-controls" },
+        ...controls,
+        this.status,
+        element("span", { class: "kp-buttons kp-end" }, ...buttons),
+      ),
       this.host,
       ...(note ? [element("div", { class: "kp-note" }, note)] : []),
     );
     this.host.addEventListener("pointerleave", () => report.tooltip.hide());
-    this.host.addEventListener("pointermove", (event) => report.tooltip.show(!event.buttons && this.describe(event), event));
+    this.host.addEventListener("pointermove", (event) =>
+      report.tooltip.show(!event.buttons && this.describe(event), event),
+    );
     this.host.addEventListener("wheel", (event) => this.turnWheel(event), { passive: false, capture: true });
   }
 
   // A plain turn of the wheel still scrolls the notebook.
   turnWheel(event) {
-    const sideways = event.shiftKey ? event.deltaX + event.deltaY : Math.abs(event.deltaX) > Math.abs(event.deltaY) ? event.deltaX : 0;
+    const sideways = event.shiftKey
+      ? event.deltaX + event.deltaY
+      : Math.abs(event.deltaX) > Math.abs(event.deltaY)
+        ? event.deltaX
+        : 0;
     if (!this.plot || !(event.ctrlKey || event.metaKey || sideways)) return;
     event.preventDefault();
     if (sideways) this.pan(sideways / this.plot.width);
-    else this.zoom(Math.exp(clamp(event.deltaY, -50, 50) / 120), clamp(this.plot.pointer(event).x / this.plot.width, 0, 1));
+    else
+      this.zoom(
+        Math.exp(clamp(event.deltaY, -50, 50) / 120),
+        clamp(this.plot.pointer(event).x / this.plot.width, 0, 1),
+      );
   }
 
   pan(part) {
@@ -69,7 +85,9 @@ class TimeView {
     this.tops = this.tracks.map((track) => (height += track.height) - track.height);
     const onRange = (start, end) => this.isPainting || this.show(start, end);
     this.plot = new Plot(Bokeh, this.host, { height: height + 6, left: GUTTER, right: 24, onRange });
-    this.tracks.forEach((track, at) => this.host.append(...track.gutter.map((label) => gutterLabel(label, this.tops[at]))));
+    this.tracks.forEach((track, at) =>
+      this.host.append(...track.gutter.map((label) => gutterLabel(label, this.tops[at]))),
+    );
     this.paint();
   }
 
@@ -102,7 +120,11 @@ class TimeView {
 function gutterLabel({ text, y, isTitle, isTick, isShort }, top) {
   const look = isTitle ? "font-weight:600" : isTick ? "text-align:right" : "padding-left:10px";
   const style = `top:${top + y - 8}px;width:${isShort ? GUTTER - 56 : GUTTER - 6}px;${look}`;
-  return element("div", { class: isTitle ? "kp-gutter" : "kp-gutter kp-muted", title: isTick ? null : text, style }, text);
+  return element(
+    "div",
+    { class: isTitle ? "kp-gutter" : "kp-gutter kp-muted", title: isTick ? null : text, style },
+    text,
+  );
 }
 
 function timelineView(panel, { series, lanes, events }, report) {
@@ -125,9 +147,17 @@ function memoryView(panel, spaces, report) {
   const tall = spaces.filter(({ peak }) => !isMinor(peak)).length > 1 ? 110 : 160;
   const tracks = spaces.map(({ title, live, reserved, peak }) => {
     const hasPool = String(reserved.values) !== String(live.values);
-    return new SeriesTrack({ title, filled: live, bound: hasPool ? reserved : null, peak, height: isMinor(peak) ? 58 : tall, margin: 24 });
+    return new SeriesTrack({
+      title,
+      filled: live,
+      bound: hasPool ? reserved : null,
+      peak,
+      height: isMinor(peak) ? 58 : tall,
+      margin: 24,
+    });
   });
-  const key = (symbol, tone, text) => element("span", {}, element("b", { style: `color:${report.tones[tone]}` }, symbol), ` ${text}`);
+  const key = (symbol, tone, text) =>
+    element("span", {}, element("b", { style: `color:${report.tones[tone]}` }, symbol), ` ${text}`);
   const controls = [key("\u25a0", "memory", "Live")];
   if (tracks.some((track) => track.bound)) controls.push(key("- - -", "neutral", "Reserved"));
   if (tracks.some((track) => track.dwarfed)) {
@@ -137,6 +167,8 @@ function memoryView(panel, spaces, report) {
     };
     controls.unshift(choice("Scale", ["Fit live", "Fit reserved"], rescale));
   }
-  const note = spaces.some(({ live }) => live.thinned) ? "Thinned: every slice of time keeps its highest and its lowest level." : "";
+  const note = spaces.some(({ live }) => live.thinned)
+    ? "Thinned: every slice of time keeps its highest and its lowest level."
+    : "";
   return new TimeView(panel, report, { name: "Memory over time", tracks, controls, note });
 }

@@ -46,29 +46,44 @@ function bottomUp(tree, root) {
         id,
         label,
         kind,
-        value: sum(members.map(({ origin }) => origin), "own"),
+        value: sum(
+          members.map(({ origin }) => origin),
+          "own",
+        ),
         count: counts.includes(null) ? null : counts.reduce((a, b) => a + b),
         get children() {
-          return level(members.map(({ origin, at }) => ({ origin, at: at.parent })), id);
+          return level(
+            members.map(({ origin, at }) => ({ origin, at: at.parent })),
+            id,
+          );
         },
       };
     });
     return rows.sort(byValue);
   };
   const costly = descendants(root).filter((node) => node.own > 0 && adds(node));
-  return level(costly.map((node) => ({ origin: node, at: node })), "up");
+  return level(
+    costly.map((node) => ({ origin: node, at: node })),
+    "up",
+  );
 }
 
 function describeNode(tree, metric, node, root) {
   const detail = (name) => (node.row === null ? null : tree.details[name][node.row]);
   const mark = tree.sampled && metric.column === "host_s" && node.kind === "function" ? ", sampled" : "";
-  const rows = [[metric.title + mark, `${quantity(node.value, metric.unit)} (${share(node.value, root.value)} of all)`]];
-  if (node.own !== null) rows.push(["Self", `${quantity(node.own, metric.unit)} (${share(node.own, node.value)} of it)`]);
+  const rows = [
+    [metric.title + mark, `${quantity(node.value, metric.unit)} (${share(node.value, root.value)} of all)`],
+  ];
+  if (node.own !== null)
+    rows.push(["Self", `${quantity(node.own, metric.unit)} (${share(node.own, node.value)} of it)`]);
   const count = detail("count");
   if (count !== null) rows.push(["Count", quantity(count, "count")]);
-  if (count > 1 && node.value !== null && metric.column !== "host_s") rows.push(["Mean", quantity(node.value / count, metric.unit)]);
+  if (count > 1 && node.value !== null && metric.column !== "host_s")
+    rows.push(["Mean", quantity(node.value / count, metric.unit)]);
   if (detail("host_mean_s") !== null) {
-    const [mean, least, most, spread] = ["mean", "min", "max", "stddev"].map((name) => quantity(detail(`host_${name}_s`), "seconds"));
+    const [mean, least, most, spread] = ["mean", "min", "max", "stddev"].map((name) =>
+      quantity(detail(`host_${name}_s`), "seconds"),
+    );
     rows.push(["Host mean", mean], ["Host min, max", `${least}, ${most}`], ["Host std. dev.", spread]);
   }
   return { title: node.label, rows };

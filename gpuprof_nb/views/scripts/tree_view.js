@@ -53,7 +53,10 @@ class TreeView {
     Object.assign(this, { tree: this.trees[index], focus: null, opened: null });
     const { metrics } = this.tree;
     this.metricSwitch.replaceChildren(...metrics.map((each) => element("option", {}, each.title)));
-    this.metricSwitch.selectedIndex = Math.max(metrics.findIndex((each) => each.column === column), 0);
+    this.metricSwitch.selectedIndex = Math.max(
+      metrics.findIndex((each) => each.column === column),
+      0,
+    );
     this.update();
   }
 
@@ -69,7 +72,9 @@ class TreeView {
   firstOpened() {
     const opened = new Set([this.root.id]);
     let rows = this.root.children.length;
-    for (const node of descendants(this.root).slice(1).sort((a, b) => b.extent - a.extent)) {
+    for (const node of descendants(this.root)
+      .slice(1)
+      .sort((a, b) => b.extent - a.extent)) {
       if (!opened.has(node.parent.id) || (rows > 2 && rows + node.children.length > OPEN_ROWS)) continue;
       opened.add(node.id);
       rows += node.children.length;
@@ -105,17 +110,32 @@ class TreeView {
   fillTable() {
     const { metric, tree } = this;
     const sampled = tree.sampled && metric.column === "host_s" ? element("small", {}, " sampled") : null;
-    const titles = this.isBottomUp ? ["Count", `${metric.title}, self`, "Share"] : ["Count", metric.title, "Share", "Self"];
+    const titles = this.isBottomUp
+      ? ["Count", `${metric.title}, self`, "Share"]
+      : ["Count", metric.title, "Share", "Self"];
     const name = element("th", { style: "text-align:left" }, this.isBottomUp ? "Name, then its callers" : "Name");
-    const head = element("tr", {}, name, ...titles.map((title, at) => at === 1 ? element("th", { class: "kp-heat-title" }, title, sampled) : element("th", {}, title)));
+    const head = element(
+      "tr",
+      {},
+      name,
+      ...titles.map((title, at) =>
+        at === 1 ? element("th", { class: "kp-heat-title" }, title, sampled) : element("th", {}, title),
+      ),
+    );
     const rows = (node, depth) => {
       const { children } = node;
       const isOpen = this.opened.has(node.id);
-      return [this.row(node, depth, children.length > 0, isOpen), ...(isOpen ? children.flatMap((each) => rows(each, depth + 1)) : [])];
+      return [
+        this.row(node, depth, children.length > 0, isOpen),
+        ...(isOpen ? children.flatMap((each) => rows(each, depth + 1)) : []),
+      ];
     };
     const tops = this.isBottomUp ? bottomUp(tree, this.root) : [this.root];
     const pressed = this.table.contains(document.activeElement) ? document.activeElement.dataset.key : null;
-    this.table.replaceChildren(element("thead", {}, head), element("tbody", {}, ...tops.flatMap((each) => rows(each, 0))));
+    this.table.replaceChildren(
+      element("thead", {}, head),
+      element("tbody", {}, ...tops.flatMap((each) => rows(each, 0))),
+    );
     if (pressed) [...this.table.querySelectorAll("button")].find((each) => each.dataset.key === pressed)?.focus();
   }
 
@@ -126,18 +146,30 @@ class TreeView {
       this.fillTable();
     };
     const twist = hasChildren
-      ? button(isOpen ? "\u25be" : "\u25b8", toggle, { class: "kp-twist", "aria-expanded": isOpen, "aria-label": node.label, "data-key": node.id })
+      ? button(isOpen ? "\u25be" : "\u25b8", toggle, {
+          class: "kp-twist",
+          "aria-expanded": isOpen,
+          "aria-label": node.label,
+          "data-key": node.id,
+        })
       : element("span", { class: "kp-twist" });
     const kind = ["section", "stage"].includes(node.kind) ? element("small", {}, node.kind) : null;
     const onclick = this.isBottomUp ? null : () => this.zoom(node);
     const label = element("span", { onclick, class: onclick && "kp-link" }, node.label);
     const count = this.isBottomUp ? node.count : (this.tree.details.count[node.row] ?? null);
     const heat = clamp(node.value / this.root.extent, 0, 1);
-    const bar = heat > 0 ? element("div", { style: `--heat:${heat};height:3px;background:${this.report.tones[tone]}` }) : null;
+    const bar =
+      heat > 0 ? element("div", { style: `--heat:${heat};height:3px;background:${this.report.tones[tone]}` }) : null;
     return element(
       "tr",
       { class: node === this.focus && node !== this.root ? "kp-focused" : null },
-      element("td", { class: "kp-node", title: node.label, style: `padding-left:${Math.min(depth, 20) * 16}px` }, twist, label, kind),
+      element(
+        "td",
+        { class: "kp-node", title: node.label, style: `padding-left:${Math.min(depth, 20) * 16}px` },
+        twist,
+        label,
+        kind,
+      ),
       element("td", {}, quantity(count, "count")),
       element("td", { class: "kp-heat" }, quantity(node.value, unit), bar),
       element("td", {}, share(node.value, this.root.value)),

@@ -2,8 +2,19 @@
 
 const DASH = "\u2013";
 const SCALES = {
-  seconds: [[1, "s"], [1e-3, "ms"], [1e-6, "\u00b5s"], [1e-9, "ns"]],
-  bytes: [[1e12, "TB"], [1e9, "GB"], [1e6, "MB"], [1e3, "kB"], [1, "B"]],
+  seconds: [
+    [1, "s"],
+    [1e-3, "ms"],
+    [1e-6, "\u00b5s"],
+    [1e-9, "ns"],
+  ],
+  bytes: [
+    [1e12, "TB"],
+    [1e9, "GB"],
+    [1e6, "MB"],
+    [1e3, "kB"],
+    [1, "B"],
+  ],
 };
 
 function fixed(value, digits) {
@@ -11,13 +22,15 @@ function fixed(value, digits) {
   return whole.replace(/\B(?=(\d{3})+$)/g, ",") + (fraction ? `.${fraction}` : "");
 }
 
-const scaleFor = (value, unit) => SCALES[unit].find(([size]) => Math.abs(value) >= size * 0.9995) ?? SCALES[unit].at(-1);
+const scaleFor = (value, unit) =>
+  SCALES[unit].find(([size]) => Math.abs(value) >= size * 0.9995) ?? SCALES[unit].at(-1);
 const digitsFor = (number) => (Math.abs(number) >= 99.95 ? 0 : Math.abs(number) >= 9.995 ? 1 : 2);
 
 function quantity(value, unit) {
   if (value === null) return DASH;
   if (!Object.hasOwn(SCALES, unit)) {
-    const number = Math.abs(value) < 1 ? String(Number(value.toPrecision(3))) : fixed(value, value % 1 ? digitsFor(value) : 0);
+    const number =
+      Math.abs(value) < 1 ? String(Number(value.toPrecision(3))) : fixed(value, value % 1 ? digitsFor(value) : 0);
     return unit === "count" ? number : unit === "percent" ? `${number}%` : `${number} ${unit}`;
   }
   if (value === 0) return "0";
@@ -38,5 +51,9 @@ function moment(ns, stepNs, largestNs = ns) {
 function share(part, total) {
   if (part === null || !(total > 0)) return DASH;
   const ratio = part / total;
-  return ratio > 0 && ratio < 0.005 ? "<1%" : ratio >= 0.995 && ratio < 0.999999 ? ">99%" : `${Math.round(100 * ratio)}%`;
+  return ratio > 0 && ratio < 0.005
+    ? "<1%"
+    : ratio >= 0.995 && ratio < 0.999999
+      ? ">99%"
+      : `${Math.round(100 * ratio)}%`;
 }
