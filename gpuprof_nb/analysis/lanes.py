@@ -146,5 +146,5 @@ def _stream_lanes(events: Correlated) -> Iterator[Lane]:
         owners.append((f"{len(busiest) - len(shown):,} more streams", ~np.isin(stream, shown)))
     for owner, own in owners:
         work = Lane(owner, "kernel", ran.start_ns, ran.end_ns, events.op_stack, which, np.array(labels, object))
-        yield work.only(own & events.op_is_kernel)
-        yield replace(work, kind="copy", bytes=ran.bytes).only(own & ~events.op_is_kernel)
+        yield work.only(own & events.op_is_kernel & ~ran.hidden)
+        yield replace(work, kind="copy", bytes=ran.bytes).only(own & ~events.op_is_kernel & ~ran.hidden)

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuprof_nb.analysis.groups import sum_by, sum_known
+from gpuprof_nb.analysis import counters
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.groups import NS, sum_by, sum_known
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
-from gpuprof_nb.views.wording import chart_label
+from gpuprof_nb.views.wording import chart_label, name_and_unit
 
 _MOST_NODES = 1000
 # The switch offers these first. Any other numeric column of tree() follows under its own name.
@@ -21,11 +23,12 @@ _KNOWN_METRICS = {
     "alloc_bytes": ("Bytes allocated", "memory"),
     "cpu_s": ("CPU time", "host"),
     "cpu_user_s": ("CPU time, user", "host"),
-    "peak_rss_bytes": ("Peak resident memory", "memory"),
+    "cpu_system_s": ("CPU time, system", "host"),
+    "gpu_energy_j": ("GPU energy, sampled", "gpu"),
+    "peak_rss_bytes": ("Rise in resident memory, partly sampled", "memory"),
 }
 _DETAILS = ("count", "host_mean_s", "host_min_s", "host_max_s", "host_stddev_s")
-_NOT_METRICS = (*_DETAILS, "depth", "h2d_count", "d2h_count", "host_ratio")
-_UNITS = {"s": "seconds", "bytes": "bytes"}
+_NOT_METRICS = (*_DETAILS, "depth", "h2d_count", "d2h_count", "host_ratio", *counters.RATES)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Metric:
     title: str
     unit: str
     tone: str
+    adds: bool  # a parent holds the sum of its children
 
 
 def metrics(table: pd.DataFrame) -> list[Metric]:
@@ -43,15 +47,21 @@ def metrics(table: pd.DataFrame) -> list[Metric]:
     found = []
     for name in names:
         if name not in _NOT_METRICS and "_self_" not in name and (table[name] > 0).any():
-            stem, _, suffix = name.rpartition("_")
-            unit = _UNITS.get(suffix, "count") if stem else "count"
-            words = (name if unit == "count" else stem).replace("_", " ")
-            title, tone = _KNOWN_METRICS.get(name, (words[:1].upper() + words[1:], "host"))
-            found.append(Metric(name, chart_label(title), unit, tone))
+            words, unit = name_and_unit(name)
+            title, tone = _KNOWN_METRICS.get(name, (words, "host"))
+            found.append(Metric(name, title, unit, tone, adds=not counters.is_peak(name)))
     return found
 
 
-def tree_data(title: str, table: pd.DataFrame, wall_s: float, is_sampled: bool) -> dict[str, Any] | None:
+def whole_profile(events: Correlated) -> dict[str, float]:
+    """Each metric's total, with what happened outside every region."""
+    trace = events.trace
+    activity = events.activity(np.zeros(len(trace.operations), int), np.zeros(len(trace.allocations), int), 1)
+    totals = {name: float(values[0]) for name, values in activity.items()} | counters.totals(trace)
+    return {name: value for name, value in totals.items() if np.isfinite(value)} | {"host_s": trace.info.wall_ns * NS}
+
+
+def tree_data(title: str, table: pd.DataFrame, wholes: dict[str, float], is_sampled: bool) -> dict[str, Any] | None:
     """Rows with their parents first. Small siblings become one row, so that every sum still holds."""
     offered = metrics(table)
     if not offered:
@@ -72,7 +82,9 @@ def tree_data(title: str, table: pd.DataFrame, wall_s: float, is_sampled: bool) 
         total = totals[metric.column]
         folded = sum_known(fold, total[is_folded], len(fold_sizes))
         own = _own_part(table, metric.column, total, np.where(counts, parent, NONE))
-        whole = wall_s if metric.column == "host_s" else None
+        if not metric.adds:
+            folded, own = np.full_like(folded, np.nan), np.full_like(own, np.nan)
+        whole = wholes.get(metric.column)
         described.append({**asdict(metric), "total": column(total, folded), "own": column(own, folded), "whole": whole})
     return {
         "title": title,

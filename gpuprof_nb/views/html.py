@@ -11,7 +11,7 @@ from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.tree import call_tree
 from gpuprof_nb.model.schema import SpanKind
 from gpuprof_nb.views import assets, headline, units
-from gpuprof_nb.views.call_tree import tree_data
+from gpuprof_nb.views.call_tree import tree_data, whole_profile
 from gpuprof_nb.views.content import Content
 from gpuprof_nb.views.listing import Listing
 from gpuprof_nb.views.memory import memory_view
@@ -87,11 +87,11 @@ def _tabs(content: Content, window: Window, with_charts: bool) -> list[Tab]:
 
 
 def _tree_tab(content: Content) -> Tab:
-    calls, wall_s = call_tree(content.events), content.totals["wall_s"]
+    calls, wholes = call_tree(content.events), whole_profile(content.events)
     has_calls = bool((calls.kind == "function").any())
     trees = [
-        tree_data("Regions", content.regions, wall_s, is_sampled=False),
-        tree_data("Python calls", calls, wall_s, is_sampled=True) if has_calls else None,
+        tree_data("Regions", content.regions, wholes, is_sampled=False),
+        tree_data("Python calls", calls, wholes, is_sampled=True) if has_calls else None,
     ]
     if has_calls and (content.events.trace.spans.kind == SpanKind.STATEMENT).all():
         trees.reverse()

@@ -5,6 +5,9 @@ import math
 from gpuprof_nb.model.trace import Trace
 from gpuprof_nb.views.units import DASH
 
+_UNITS = {"s": "seconds", "bytes": "bytes", "percent": "percent", "j": "J", "w": "W", "mhz": "MHz"}
+_CAPITALS = ("cpu", "gpu", "io", "rss")
+
 
 def printable(text: str) -> str:
     """A label must not move the terminal's cursor or break a row."""
@@ -19,6 +22,14 @@ def clipped(text: str, longest: int) -> str:
 
 def chart_label(text: str) -> str:
     return printable(clipped(text, 160))
+
+
+def name_and_unit(column: str) -> tuple[str, str]:
+    """A title for a column such as `io_read_bytes`, and the unit that its suffix names."""
+    stem, _, suffix = column.rpartition("_")
+    name, unit = (stem, _UNITS[suffix]) if stem and suffix in _UNITS else (column, "count")
+    title = " ".join(word.upper() if word in _CAPITALS else word for word in name.split("_"))
+    return chart_label(title[:1].upper() + title[1:]), unit
 
 
 class Places:

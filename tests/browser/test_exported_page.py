@@ -80,6 +80,21 @@ def test_bottom_up_adds_a_label_over_its_callers(show):
     assert report.column(3) == ["32.0 kB", "24.0 kB", "8.00 kB"]
 
 
+def test_the_root_holds_what_no_region_does_and_peaks_are_not_summed(show):
+    with kp.profile("host_memory,peak_rss") as profile:
+        for name, size in (("first", 10_000_000), ("second", 5_000_000)):
+            with kp.region(name):
+                np.ones(size)
+        np.empty(10_000_000)
+    report = show(profile)
+    report.panel.get_by_label("Metric").select_option("Bytes allocated")
+    assert report.column(3) == ["200 MB", "80.0 MB", "40.0 MB"]
+    report.press("Bottom-up")
+    report.panel.get_by_label("Metric").select_option("Rise in resident memory, partly sampled")
+    assert report.column(3)[0] == units.size(profile.summary()["counters"]["peak_rss_bytes"])
+    assert report.column(5) == [units.DASH] * 3
+
+
 def test_the_timeline_names_the_line_and_shares_its_zoom_with_memory(show, page):
     report = show(kp.example("yax"))
     report.open("Timeline")

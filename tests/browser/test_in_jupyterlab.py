@@ -123,7 +123,9 @@ def test_untrusted_its_tables_show_and_labels_stay_text(lab):
 
 def test_the_panel_governs_cells_follows_code_and_records(lab):
     plain = "import numpy, time\nkept = numpy.ones(1_000_000)\ntime.sleep(0.05)"
-    lab.create(f"{LOAD}\n%kprofile_panel", NUMPY_CELL, "kp.settings.components = '+host_memory'", plain)
+    lab.create(
+        f"{LOAD}\n%kprofile_panel", NUMPY_CELL, "kp.settings.components = '+host_memory'", plain, f"{plain}  # again"
+    )
     lab.run(0)
     toggle = lab.output(0).get_by_label("host_memory")
     toggle.uncheck()
@@ -137,7 +139,7 @@ def test_the_panel_governs_cells_follows_code_and_records(lab):
     panel = lab.output(0)
     panel.get_by_role("button", name="Start").click()
     panel.get_by_text("starts with the next cell").wait_for()
-    lab.run(3, 3)
+    lab.run(3, 4)
     lab.output(0).get_by_role("button", name="Stop").click()
     panel.locator("select", has_text="several cells").wait_for()
     panel.get_by_role("button", name="Save").click()

@@ -1,5 +1,7 @@
 """The panel's widgets, driven from Python. tests/browser clicks them."""
 
+import html
+
 import ipywidgets as widgets
 import pytest
 
@@ -36,9 +38,9 @@ def panel(notebook):
 def test_each_component_has_a_toggle_its_description_and_its_reason(panel):
     for each in kp.components().itertuples():
         assert panel[each.name].disabled == (not each.available or each.name == "wall_clock")
-        assert panel[each.name].value == each.available
-        assert each.description[-20:] in panel.text
-        assert each.reason[:20] in panel.text
+        assert panel[each.name].value == (each.available and each.name in kp.settings.components)
+        assert each.description in html.unescape(panel.text)
+        assert each.reason in html.unescape(panel.text)
 
 
 def test_toggles_and_presets_govern_the_next_cell(panel, notebook):
@@ -73,6 +75,7 @@ def test_a_bad_variable_is_shown_and_breaks_no_cell(panel, notebook, monkeypatch
     assert notebook.output == ""
     assert "KPROFILE_COMPONENTS" in panel.text
     panel["default"].click()
+    notebook.run("pass")
     assert "KPROFILE_COMPONENTS" not in panel.text
 
 

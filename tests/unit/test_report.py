@@ -147,13 +147,17 @@ def test_hostile_text_adds_no_markup(notebook):
 
 
 def test_a_new_column_of_the_tree_becomes_a_metric_with_its_unit():
-    table = kp.example("yax").tree().assign(cpu_s=1.0, net_sent_bytes=5, page_faults=2, unmeasured_s=math.nan)
+    table = (
+        kp.example("yax")
+        .tree()
+        .assign(cpu_s=1.0, net_sent_bytes=5, page_faults=2, gpu_power_w=300, unmeasured_s=math.nan)
+    )
     offered = {each.column: (each.title, each.unit) for each in call_tree.metrics(table)}
     assert list(offered)[:2] == ["device_s", "host_s"]
     assert offered["cpu_s"] == ("CPU time", "seconds")
     assert offered["net_sent_bytes"] == ("Net sent", "bytes")
     assert offered["page_faults"] == ("Page faults", "count")
-    assert not offered.keys() & {"unmeasured_s", "count", "depth", "host_self_s", "host_max_s"}
+    assert not offered.keys() & {"unmeasured_s", "gpu_power_w", "count", "depth", "host_self_s", "host_max_s"}
 
 
 def test_a_huge_tree_is_folded_and_keeps_its_total():
@@ -168,6 +172,12 @@ def test_many_streams_share_a_lane_and_lose_no_event():
     found = [lane for lane in lanes(synthetic(1000, streams=100)._events) if lane.kind == "kernel"]
     assert found[-1].owner == "92 more streams"
     assert sum(map(len, found)) == 1000
+
+
+def test_what_the_filter_hid_is_in_no_lane():
+    trace = synthetic(100, streams=1)._trace
+    filtered = kp.Profile(replace(trace, operations=replace(trace.operations, hidden=np.arange(100) < 30)))
+    assert [len(lane) for lane in lanes(filtered._events) if lane.kind == "kernel"] == [70]
 
 
 def test_a_long_recording_is_small_and_keeps_its_spikes():

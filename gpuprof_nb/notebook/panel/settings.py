@@ -25,6 +25,7 @@ class SettingSection:
             notes = [widgets.HTML(parts.paragraph(controls.SETTINGS[name].description)) for name in names]
             self._grid.children = [each for pair in zip(self._fields.values(), notes, strict=True) for each in pair]
         self._is_refreshing = True
+        self._status.say("")
         try:
             for name, field in self._fields.items():
                 with self._status.reporting():
@@ -47,13 +48,14 @@ class SettingSection:
     def _edited(self, name: str, change: Any) -> None:
         if self._is_refreshing:
             return
-        self._status.say("")
         with self._status.reporting():
-            if change.new == "":
-                delattr(controls.settings, name)
-            else:
-                setattr(controls.settings, name, change.new)
-        self.refresh()
+            try:
+                if change.new == "":
+                    delattr(controls.settings, name)
+                else:
+                    setattr(controls.settings, name, change.new)
+            finally:
+                self.refresh()
 
 
 def _as_text(setting: controls.Setting, value: object) -> str:

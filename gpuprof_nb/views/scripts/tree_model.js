@@ -18,10 +18,10 @@ function topDown(tree, metric, name) {
   for (const node of [...nodes.reverse(), root]) {
     node.children.sort(byValue);
     const below = sum(node.children.filter(adds), "extent");
-    if (node === root) node.value = Math.max(metric.whole ?? 0, below);
+    if (node === root) node.value = metric.adds ? Math.max(metric.whole ?? 0, below) : metric.whole;
     node.extent = Math.max(node.value ?? 0, below);
   }
-  if (metric.whole !== null && root.value > metric.whole * 1.001) root.label += ", summed over threads and tasks";
+  if (metric.whole > 0 && root.value > metric.whole * 1.001) root.label += ", summed over threads and tasks";
   if (tree.sampled && root.children.length === 1) return Object.assign(root.children[0], { parent: null });
   return root;
 }
@@ -78,7 +78,7 @@ function describeNode(tree, metric, node, root) {
     rows.push(["Self", `${quantity(node.own, metric.unit)} (${share(node.own, node.value)} of it)`]);
   const count = detail("count");
   if (count !== null) rows.push(["Count", quantity(count, "count")]);
-  if (count > 1 && node.value !== null && metric.column !== "host_s")
+  if (count > 1 && metric.adds && node.value !== null && metric.column !== "host_s")
     rows.push(["Mean", quantity(node.value / count, metric.unit)]);
   if (detail("host_mean_s") !== null) {
     const [mean, least, most, spread] = ["mean", "min", "max", "stddev"].map((name) =>

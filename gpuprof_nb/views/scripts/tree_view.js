@@ -12,7 +12,7 @@ class TreeView {
     this.path = element("span", { class: "kp-muted kp-path", role: "status" });
     this.table = element("table", { "aria-label": "Call tree" });
     const titles = trees.map((tree) => tree.title);
-    const direction = choice("Direction", ["Top-down", "Bottom-up"], (index) => {
+    this.direction = choice("Direction", ["Top-down", "Bottom-up"], (index) => {
       this.isBottomUp = index === 1;
       this.fillTable();
     });
@@ -21,7 +21,7 @@ class TreeView {
     panel.replaceChildren(
       element("div", { class: "kp-controls" }, treeSwitch, this.metricSwitch, this.path, zoom),
       this.host,
-      element("div", { class: "kp-controls" }, direction),
+      element("div", { class: "kp-controls" }, this.direction),
       element("div", { class: "kp-scroll" }, this.table),
     );
     this.listen();
@@ -62,9 +62,12 @@ class TreeView {
 
   update() {
     this.metric = this.tree.metrics[this.metricSwitch.selectedIndex];
+    const [topDownButton, bottomUpButton] = this.direction.children;
+    bottomUpButton.disabled = !this.metric.adds;
     this.root = topDown(this.tree, this.metric, this.report.name);
     this.opened ??= this.firstOpened();
     this.zoom(descendants(this.root).find((node) => node.id === this.focus?.id && node.extent > 0) ?? this.root);
+    if (this.isBottomUp && !this.metric.adds) topDownButton.click();
     if (this.plot && this.rows !== icicleRows(this.root)) this.report.redraw();
   }
 
