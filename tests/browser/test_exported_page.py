@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import gpuprof_nb as kp
-from gpuprof_nb.views import assets, units
+from gpuprof_nb.views import assets, timeline, units
+from gpuprof_nb.views.series import Series
 from support import recordings
 from support.reports import HOSTILE, HOSTILE_CELL, ShownReport, report_html
 from support.synthetic import synthetic
@@ -32,7 +33,8 @@ def show(page, tmp_path):
 
 @pytest.mark.parametrize("name", ["healthy_fast", "lanczos_slow", "launch_bound_fast", "ping_pong_slow", "yax"])
 def test_every_view_draws_and_fits_700_pixels(show, page, name):
-    page.set_viewport_size({"width": 700, "height": 1200})
+    # JupyterLab's margins leave an output 560 of a window's 700 pixels, and the page's own margins take 48.
+    page.set_viewport_size({"width": 700 if name == "yax" else 608, "height": 1200})
     report = show(recordings.replay(name))
     assert report.tabs[:4] == ["Call tree", "Timeline", "Memory", "Kernels"]
     for tab in report.tabs:
@@ -118,6 +120,15 @@ def test_the_timeline_names_the_line_and_shares_its_zoom_with_memory(show, page)
     assert report.status().startswith("23.")
     report.chart.press("Escape")
     assert "peak 67.2 MB" in report.labels()
+
+
+def test_another_series_becomes_a_track_with_its_unit(show, monkeypatch):
+    made_up = Series("GPU 0 power", "W", "wait", np.array([0, 1_000_000]), np.array([80.0, 312.5]))
+    monkeypatch.setattr(timeline, "device_series", lambda *_: [made_up])
+    report = show(synthetic(1000))
+    report.open("Timeline")
+    assert "400 W" in report.chart.inner_text()
+    assert report.hover(600, report.lane_y("GPU 0 power")).endswith("313 W")
 
 
 def test_a_spike_in_a_thinned_timeline_can_be_found(show):
