@@ -26,21 +26,28 @@ if TYPE_CHECKING:
         section,
         stage,
     )
+    from gpuprof_nb.record.components.kokkos import enable_kokkos
     from gpuprof_nb.record.deep_copy import deep_copy
     from gpuprof_nb.record.labels import label
+    from gpuprof_nb.record.outside.environment import kokkos_library
+    from gpuprof_nb.record.plugin import Component
+    from gpuprof_nb.record.registry import register
     from gpuprof_nb.record.settings import settings
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Component",
     "Profile",
     "ProfileError",
     "components",
     "deep_copy",
+    "enable_kokkos",
     "example",
     "fence",
     "history",
     "kernel",
+    "kokkos_library",
     "label",
     "last",
     "load",
@@ -52,6 +59,7 @@ __all__ = [
     "profile",
     "push_region",
     "region",
+    "register",
     "section",
     "settings",
     "stage",
@@ -67,6 +75,10 @@ _HOMES = {
     "load": "api.loading",
     "profile": "api.recorder",
     "panel": "notebook.panel.assembly",
+    "Component": "record.plugin",
+    "register": "record.registry",
+    "enable_kokkos": "record.components.kokkos",
+    "kokkos_library": "record.outside.environment",
     "deep_copy": "record.deep_copy",
     "label": "record.labels",
     "settings": "record.settings",

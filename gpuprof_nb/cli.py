@@ -12,7 +12,10 @@ from gpuprof_nb.errors import ProfileError
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
-        if said := options.action(options):
+        said = options.action(options)
+        if isinstance(said, int):
+            return said
+        if said:
             print(said.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding), flush=True)
     except ProfileError as error:
         print(f"gpuprof-nb: {error}", file=sys.stderr)
@@ -27,6 +30,15 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
+    run = commands.add_parser("run", help="profile a program and its children", usage="%(prog)s [options] -- COMMAND")
+    run.add_argument("-o", "--output", metavar="PATH", help="write a .kprof file; else the report goes to stderr")
+    run.add_argument("-c", "--components", help="components and presets, as in -c=+peak_rss")
+    run.add_argument("-n", "--name", help="the profile's name")
+    run.add_argument("--filter", metavar="REGEX", help="keep only the regions and kernels whose label matches")
+    run.add_argument("--log", action="store_true", default=None, help="print each event to stderr as it happens")
+    run.add_argument("command", nargs=argparse.REMAINDER)
+    run.set_defaults(action=_run)
+
     report = commands.add_parser("report", help="print a saved profile")
     report.add_argument("file")
     report.add_argument("--style", default="summary", help="summary or timemory")
@@ -39,9 +51,40 @@ def _parser() -> argparse.ArgumentParser:
     export.set_defaults(action=_export)
 
     avail = commands.add_parser("avail", help="list the components, and why any is unavailable")
-    avail.add_argument("-s", "--settings", action="store_true", help="list the settings, and where each value came from")
+    avail.add_argument(
+        "-s", "--settings", action="store_true", help="list the settings, and where each value came from"
+    )
     avail.set_defaults(action=_avail)
+
+    library = commands.add_parser("kokkos-library", help="print the path for KOKKOS_TOOLS_LIBS")
+    library.set_defaults(action=_kokkos_library)
     return parser
+
+
+def _run(options: argparse.Namespace) -> int:
+    from gpuprof_nb.api.outside import run_in_terminal
+    from gpuprof_nb.model.files import writable_path
+
+    output = None if options.output is None else writable_path(options.output)
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    chosen = {name: getattr(options, name) for name in ("components", "filter", "log")}
+    status, profile = run_in_terminal(command, options.name, **chosen)
+    # From here on nothing may change the exit status, which is the program's.
+    try:
+        if profile and output:
+            profile.save(output)
+            print(*profile.warnings, f"gpuprof-nb: wrote {options.output}", sep="\n", file=sys.stderr)
+        elif profile:
+            print(profile.text(), file=sys.stderr)
+    except ProfileError as error:
+        print(f"gpuprof-nb: {error}", file=sys.stderr)
+    return status
+
+
+def _kokkos_library(_: argparse.Namespace) -> str:
+    from gpuprof_nb.record.outside.environment import kokkos_library
+
+    return kokkos_library()
 
 
 def _report(options: argparse.Namespace) -> str:

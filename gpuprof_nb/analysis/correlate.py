@@ -114,7 +114,7 @@ class Correlated:
         if not self.traced:
             sums = {name: np.full(groups, np.nan) for name in sums}
         new_bytes = np.where(blocks.start_ns == BEFORE, 0, blocks.bytes)
-        tracked = self.trace.measured("host_memory", "device_memory")
+        tracked = self.trace.measured("host_memory", "device_memory", "kokkos")
         return {
             **sums,
             "alloc_bytes": sum_by(allocation_group, new_bytes, groups) if tracked else np.full(groups, np.nan),

@@ -7,7 +7,19 @@ import pandas as pd
 
 from gpuprof_nb.analysis.groups import counted
 
-_WHOLE_NUMBERS = ("count", "bytes", "kernels", "launches", "depth", "line", "thread", "device", "stream", "faults", "switches")
+_WHOLE_NUMBERS = (
+    "count",
+    "bytes",
+    "kernels",
+    "launches",
+    "depth",
+    "line",
+    "thread",
+    "device",
+    "stream",
+    "faults",
+    "switches",
+)
 
 
 def data_frame(columns: dict[str, Any], sort_by: list[str] | None = None, ascending: bool = True) -> pd.DataFrame:

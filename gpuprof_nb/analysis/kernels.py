@@ -15,7 +15,7 @@ from gpuprof_nb.model.table import NONE, Ints, lookup
 def kernels(events: Correlated) -> pd.DataFrame:
     spans = events.trace.spans
     block = lookup(nearest(spans.parent, spans.kind == SpanKind.KERNEL), events.op_span, NONE)
-    labelled = _labelled(events, np.where(events.op_is_kernel, block, NONE))
+    labelled = _labelled(events, block)
     bare = _bare(events, np.flatnonzero(events.op_is_kernel & (block == NONE) & ~events.trace.operations.hidden))
     return data_frame(
         {name: np.concatenate([labelled[name], bare[name]]) for name in bare}, ["total_s"], ascending=False
@@ -27,13 +27,16 @@ def _labelled(events: Correlated, block_of_op: Ints) -> dict[str, Any]:
     blocks = np.flatnonzero(spans.kind == SpanKind.KERNEL)
     group, first = factorize(spans.label[blocks])
     count = len(first)
-    launches = sum_by(group, sum_by(block_of_op, 1, len(spans))[blocks], count)
-    by_cupti = launches > 0
+    block_of_kernel = np.where(events.op_is_kernel, block_of_op, NONE)
+    launches = sum_by(group, sum_by(block_of_kernel, 1, len(spans))[blocks], count)
+    # Kokkos runs some kernels as a memset. A label with no launches gets the time of those.
+    kernel_ns, any_ns = (sum_by(each, events.op_ns, len(spans))[blocks] for each in (block_of_kernel, block_of_op))
+    by_cupti = sum_by(group, any_ns, count) > 0
     # With CUPTI on, a block that launched nothing ran on the host.
     by_events = (sum_by(group, ~np.isnan(spans.event_ns[blocks]), count) > 0) & (not events.traced)
     took_ns = np.select(
         [by_cupti[group], by_events[group]],
-        [sum_by(block_of_op, events.op_ns, len(spans))[blocks], spans.event_ns[blocks]],
+        [np.where(launches[group] > 0, kernel_ns, any_ns), spans.event_ns[blocks]],
         (spans.end_ns - spans.start_ns)[blocks],
     )
     names = events.trace.texts[spans.label[blocks[first]]]

@@ -9,8 +9,9 @@ from gpuprof_nb.analysis import counters
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import NS, depths, factorize, nearest, statistics, sum_by
 from gpuprof_nb.analysis.tree import RegionPaths, region_tree
-from gpuprof_nb.model.schema import BEFORE, SpanKind
+from gpuprof_nb.model.schema import BEFORE, NEVER, SpanKind
 from gpuprof_nb.model.table import NONE, Floats, Ints, lookup
+from gpuprof_nb.model.trace import Trace
 
 _STATISTICS = ("total", "mean", "min", "max", "stddev")
 
@@ -23,15 +24,18 @@ class Spread:
 
 def spreads(events: Correlated) -> list[Spread]:
     """Only the metrics and the rows that were measured."""
-    trace, paths = events.trace, RegionPaths.of(events)
-    found = [Spread("wall_s", _wall(region_tree(events)))]
+    trace, paths = events.trace, RegionPaths.of(events, kokkos_style=True)
+    found = [Spread("wall_s", _wall(region_tree(events, paths)))]
     if len(trace.operations):
         group = np.concatenate([paths.own_node, paths.leaf])
-        values = np.concatenate([_device_ns_by_span(events, paths), events.op_ns])
-        found.append(Spread("device_s", _by_path(paths, group, values * NS)))
+        device_ns = np.concatenate([_device_ns_by_span(events, paths), events.op_ns])
+        found.append(Spread("device_s", _by_path(paths, group, device_ns.astype(np.float64) * NS)))
     for name, values in {"event_s": trace.spans.event_ns * NS, **counters.by_span(trace)}.items():
         found.append(Spread(name, _by_path(paths, paths.own_node, values, adds_up=not counters.is_peak(name))))
-    found.append(Spread("alloc_bytes", _allocations(events)))
+    blocks = trace.allocations
+    made = _blocks(trace, "allocate", np.flatnonzero(blocks.start_ns != BEFORE))
+    freed = _blocks(trace, "deallocate", np.flatnonzero(blocks.from_kokkos & (blocks.end_ns != NEVER)))
+    found.append(Spread("alloc_bytes", pd.concat([made, freed]) if len(freed) else made))
     measured = [Spread(each.metric, each.table[each.table.total.notna()]) for each in found]
     return [each for each in measured if len(each.table)]
 
@@ -61,13 +65,13 @@ def _device_ns_by_span(events: Correlated, paths: RegionPaths) -> Floats:
     return np.where(spans.kind == SpanKind.SECTION, np.nan, total)
 
 
-def _allocations(events: Correlated) -> pd.DataFrame:
-    blocks, texts = events.trace.allocations, events.trace.texts
-    rows = np.flatnonzero(blocks.start_ns != BEFORE)
+def _blocks(trace: Trace, verb: str, rows: Ints) -> pd.DataFrame:
+    blocks, texts = trace.allocations, trace.texts
     group, first = factorize(blocks.space[rows], blocks.label[rows])
-    names = zip(texts[blocks.space[rows[first]]], texts[blocks.label[rows[first]]], strict=True)
+    shown = rows[first]
+    names = zip(blocks.from_kokkos[shown], texts[blocks.space[shown]], texts[blocks.label[shown]], strict=True)
     columns = {
-        "label": [f"allocate/{space}/{label}".rstrip("/") for space, label in names],
+        "label": [f"{'kokkos/' * int(kokkos)}{verb}/{space}/{label}".rstrip("/") for kokkos, space, label in names],
         "depth": 0,
         "count": sum_by(group, 1, len(first)),
         **statistics(group, blocks.bytes[rows], len(first), 1),

@@ -13,6 +13,7 @@ from gpuprof_nb.analysis.intervals import Coverage, union_by_group
 from gpuprof_nb.analysis.nodes import Nodes
 from gpuprof_nb.model.schema import SpanKind
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
+from gpuprof_nb.model.trace import Trace
 
 _SPREAD = ("mean", "min", "max", "stddev")
 _ACTIVITY = ("h2d_count", "h2d_bytes", "d2h_count", "d2h_bytes", "alloc_bytes")
@@ -39,12 +40,14 @@ class RegionPaths:
     leaf: Ints  # the operation's own node, or NONE
 
     @classmethod
-    def of(cls, events: Correlated) -> "RegionPaths":
+    def of(cls, events: Correlated, kokkos_style: bool = False) -> "RegionPaths":
         trace, spans = events.trace, events.trace.spans
         nodes = Nodes()
-        key, first = factorize(spans.kind, spans.label)
+        key, first = factorize(spans.kind, spans.label, *([spans.device, spans.detail] if kokkos_style else []))
         kinds = SPAN_KINDS[spans.kind[first]].tolist()
         labels = [_span_label(kind, label) for kind, label in zip(kinds, trace.texts[spans.label[first]], strict=True)]
+        if kokkos_style:
+            labels = [_as_timemory_names(trace, row) or label for row, label in zip(first, labels, strict=True)]
         span_node, own = nodes.add_tree(spans.parent, spans.kind != SpanKind.STATEMENT, key, labels, kinds)
         op_parent = lookup(span_node, events.op_span, NONE)
         # A deep copy's row is its transfer's row.
@@ -56,8 +59,8 @@ class RegionPaths:
         return np.where(self.own, self.span_node, NONE)
 
 
-def region_tree(events: Correlated) -> pd.DataFrame:
-    trace, spans, paths = events.trace, events.trace.spans, RegionPaths.of(events)
+def region_tree(events: Correlated, paths: RegionPaths | None = None) -> pd.DataFrame:
+    trace, spans, paths = events.trace, events.trace.spans, paths or RegionPaths.of(events)
     nodes, span_node, leaf = paths.nodes, paths.span_node, paths.leaf
     is_leaf = leaf != NONE
     count = len(nodes)
@@ -96,13 +99,22 @@ def call_tree(events: Correlated) -> pd.DataFrame:
     own_ns = sum_by(frame_node, events.host_ns, count) - sum_by(op_parent, np.nan_to_num(op_host_ns) * ~hidden, count)
     self_s = np.where(np.array(nodes.kind, object) == "function", np.maximum(own_ns, 0) * NS, host["total"])
     host["total"] = nodes.with_children(self_s)
-    activity = events.activity(np.where(hidden, op_parent, leaf), lookup(frame_node, trace.allocations.stack, NONE), count)
+    activity = events.activity(
+        np.where(hidden, op_parent, leaf), lookup(frame_node, trace.allocations.stack, NONE), count
+    )
     # Functions are sampled, so nobody counted their calls.
     return nodes.table(_columns(nodes, activity, sum_known(leaf, np.ones(len(leaf)), count), host, self_s))
 
 
 def _span_label(kind: str, label: str) -> str:
     return f"deep_copy {label}".strip() if kind == "copy" else label
+
+
+def _as_timemory_names(trace: Trace, row: int) -> str | None:
+    spans = trace.spans
+    if spans.from_kokkos[row] and spans.kind[row] == SpanKind.COPY:
+        return f"kokkos/deep_copy/{trace.strings[spans.detail[row]]}"
+    return f"kokkos/dev{spans.device[row]}/{trace.strings[spans.label[row]]}" if spans.device[row] >= 0 else None
 
 
 def _op_host_ns(events: Correlated) -> Floats:

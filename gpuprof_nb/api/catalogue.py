@@ -47,5 +47,7 @@ def _aligned(rows: list[tuple[str, str]] | list[tuple[str, str, str]]) -> str:
     lines = []
     for *cells, last in rows:
         start = "  " + "".join(cell.ljust(width + 2) for cell, width in zip(cells, widths, strict=False))
-        lines.append(textwrap.fill(last, _PAGE_WIDTH, initial_indent=start, subsequent_indent=" " * len(start)) or start)
+        lines.append(
+            textwrap.fill(last, _PAGE_WIDTH, initial_indent=start, subsequent_indent=" " * len(start)) or start
+        )
     return "\n".join(lines)

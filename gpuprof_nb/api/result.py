@@ -75,11 +75,14 @@ class Profile:
         return events.event_table(self._events)
 
     def text(self, style: str = "summary") -> str:
-        """The report as aligned text."""
-        from gpuprof_nb.views.text import text_report
+        """The report as aligned text: a "summary", or as "timemory" does, a table for each metric."""
+        from gpuprof_nb.record.settings import settings
+        from gpuprof_nb.views import text, timemory
 
-        one_of("style", style, ("summary",))
-        return text_report(self._events)
+        if one_of("style", style, ("summary", "timemory")) == "summary":
+            return text.text_report(self._events)
+        units = timemory.Units(settings.timing_units, settings.timing_precision, settings.memory_units)
+        return timemory.timemory_report(self._events, units)
 
     def show(self, start_s: float | None = None, end_s: float | None = None) -> None:
         """Show the report: inline in a notebook, else as text.

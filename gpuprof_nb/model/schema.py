@@ -57,6 +57,9 @@ class Spans(Table):
     bytes: Floats = column(np.float64, np.nan)
     pattern: Ints = text()  # a kernel's "for", "reduce" or "scan"; a deep copy's direction
     dtype: Ints = text()
+    from_kokkos: Bools = column(np.bool_)
+    device: Ints = column(np.int16, -1)  # of a Kokkos kernel or fence
+    detail: Ints = text()  # such a kernel's back end; a Kokkos deep copy's "Space=label/Space=label"
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +114,7 @@ class Allocations(Table):
     end_ns: Ints = column(np.int64)
     bytes: Ints = column(np.int64)
     pooled: Bools = column(np.bool_)
+    from_kokkos: Bools = column(np.bool_)
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,7 +41,7 @@ def load(path: Path) -> Trace:
                 if name in manifest["tables"]
             }
         trace = Trace(_read_info(manifest["info"]), strings, **tables)
-        _check(trace)
+        check(trace)
     except (FileError, MemoryError):
         raise
     except Exception as error:  # zipfile, zlib, json and Arrow each have errors of their own
@@ -96,7 +96,7 @@ def _read_table(archive: zipfile.ZipFile, name: str, kind: type[Table]) -> Table
     return kind.of(stored.num_rows, **{each: stored[each].to_numpy() for each in wanted})
 
 
-def _check(trace: Trace) -> None:
+def check(trace: Trace) -> None:
     """Analysis indexes by these columns and follows parents, so a bad value must stop here."""
     if trace.strings[:1] != ("",) or not all(isinstance(each, str) for each in trace.strings):
         raise ValueError("its strings are incomplete")

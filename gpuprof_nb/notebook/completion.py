@@ -7,7 +7,7 @@ from IPython.core.completer import SimpleCompletion, context_matcher
 
 from gpuprof_nb.notebook import options
 
-_MAGIC = re.compile(r"\s*(?:%%?kprofile)\s(.*)")
+_MAGIC = re.compile(r"\s*%%?kprofile(?:_run)?\s(.*)")
 _COMPONENT_LIST = re.compile(r"(?:^|\s)(?:-c[=\s]*|--components[=\s]+)(?:[^\s,]*,)*[+-]?(\w*)$")
 _OPTION = re.compile(r"(?:^|\s)(-[\w-]*)$")
 

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from gpuprof_nb.notebook.completion import complete
 from gpuprof_nb.notebook.magics import KprofileMagics
 from gpuprof_nb.notebook.transform import WrapMarkedCell, mark_cell
 
@@ -11,6 +12,7 @@ def load(shell: Any) -> None:
     unload(shell)
     shell.register_magics(KprofileMagics)
     shell.input_transformers_cleanup.append(mark_cell)
+    shell.Completer.custom_matchers.append(complete)
     shell.ast_transformers.insert(0, WrapMarkedCell(shell))
 
 
@@ -18,8 +20,8 @@ def unload(shell: Any) -> None:
     if panel := sys.modules.get("gpuprof_nb.notebook.panel.assembly"):
         panel.close()
     # By module and not by identity: %autoreload may have replaced the objects since they were added.
-    for transformers in (shell.input_transformers_cleanup, shell.ast_transformers):
-        transformers[:] = [each for each in transformers if getattr(each, "__module__", "") != mark_cell.__module__]
+    for hooks in (shell.input_transformers_cleanup, shell.ast_transformers, shell.Completer.custom_matchers):
+        hooks[:] = [each for each in hooks if not str(getattr(each, "__module__", "")).startswith(f"{__package__}.")]
     for table in shell.magics_manager.magics.values():
         for name in KprofileMagics.magics["line"]:
             table.pop(name, None)

@@ -1,4 +1,4 @@
-"""`%kprofile`, `%kprofile_panel`, and `%%kprofile` where the input transformer does not see it (`run_cell_magic`)."""
+"""The line magics, and `%%kprofile` where the input transformer does not see it, as in `run_cell_magic`."""
 
 import ast
 import linecache
@@ -52,6 +52,29 @@ class KprofileMagics(magic.Magics):
         from gpuprof_nb.notebook.panel.assembly import panel
 
         display(panel())
+
+    @magic.line_magic
+    def kprofile_avail(self, line: str) -> None:
+        """List the components and why any is unavailable. With -s, the settings and where each came from."""
+        from gpuprof_nb.api import catalogue
+        from gpuprof_nb.notebook.run import as_usage_error
+
+        flag = line.partition("#")[0].strip()
+        if flag not in ("", "-s", "--settings"):
+            raise UsageError(f"%kprofile_avail takes only -s, not {flag!r}.")
+        with as_usage_error():
+            print(catalogue.settings_text() if flag else catalogue.components_text())
+
+    @magic.no_var_expand
+    @magic.line_magic
+    def kprofile_run(self, line: str) -> None:
+        """Profile a program outside the kernel: `%kprofile_run [options] -- COMMAND`.
+
+        It takes the options of `%%kprofile`. No shell is involved. The exit status is left in `_exit_code`.
+        """
+        from gpuprof_nb.notebook.run import run_command
+
+        run_command(line)
 
     def _place(self, line: str) -> tuple[str, int]:
         """The cell and line that hold this magic, or else a cell of its own."""

@@ -2,7 +2,9 @@
 
 import argparse
 import keyword
+import os
 import re
+import shlex
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -12,6 +14,7 @@ from gpuprof_nb.errors import unknown
 
 # One shell word: quotes may hold spaces.
 _WORD = re.compile(r"""\s*((?:[^\s"']|"[^"]*"|'[^']*')+)""")
+_COMMAND_WORD = re.compile(r"""\s*((?:\\.|[^\s"'\\]|"(?:\\.|[^"\\])*"|'[^']*')+)""")
 _QUOTED = re.compile("\"[^\"]*\"|'[^']*'")
 _LOOKS_LIKE_OPTION = re.compile(r"--?[a-zA-Z]")
 
@@ -41,8 +44,12 @@ _ACTIONS = [
     PARSER.add_argument("-n", "--name", help="the profile's name"),
     PARSER.add_argument("-o", "--output", metavar="VAR", type=_variable, help="bind the profile to this variable"),
     PARSER.add_argument("-q", "--quiet", action="store_true", help="show no report"),
-    PARSER.add_argument("--filter", metavar="REGEX", help="keep only the regions and kernels whose label starts with this"),
-    PARSER.add_argument("--log", action="store_true", default=None, help="print annotations and allocations to stderr as they happen"),
+    PARSER.add_argument(
+        "--filter", metavar="REGEX", help="keep only the regions and kernels whose label starts with this"
+    ),
+    PARSER.add_argument(
+        "--log", action="store_true", default=None, help="print annotations and allocations to stderr as they happen"
+    ),
     PARSER.add_argument("--save", metavar="PATH", help="write the profile to a .kprof file"),
     PARSER.add_argument(
         "--warmup",
@@ -83,6 +90,17 @@ def parse(line: str, expand: Callable[[str], str]) -> argparse.Namespace:
     words = [_QUOTED.sub(lambda quoted: quoted[0][1:-1], each) for each in options]
     # In a regular expression, `{2}` and a last `$` are not variables.
     return PARSER.parse_args([word if _is_literal_filter(word) else expand(word) for word in words])
+
+
+def command_words(line: str, expand: Callable[[str], str]) -> list[str]:
+    """Split as a shell would. A variable stays within its word, and a word with single quotes is taken as it is."""
+    words = []
+    while (word := _COMMAND_WORD.match(line)) and not word[1].startswith("#"):
+        text, line = shlex.split(word[1])[0], line[word.end() :]
+        words.append(text if "'" in word[1] else expand(os.path.expanduser(text) if word[1][0] == "~" else text))
+    if line.strip() and not line.strip().startswith("#"):
+        raise UsageError(f"The command has a quote that is not closed: {line.strip()}")
+    return words
 
 
 def _is_literal_filter(word: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a rewritten cell calls. See transform.py."""
+"""Runs and delivers a profile: what a rewritten cell calls (see transform.py), and `%kprofile_run`."""
 
 import argparse
 import sys
@@ -8,28 +8,49 @@ from types import TracebackType
 
 from IPython.core.error import UsageError
 
+from gpuprof_nb.api.outside import run_in_notebook
 from gpuprof_nb.api.recorder import Recorder
+from gpuprof_nb.api.result import Profile
 from gpuprof_nb.errors import ProfileError
 from gpuprof_nb.model.files import writable_path
 from gpuprof_nb.notebook import frontend, options
 
+_NO_FRAME = 1 << 20  # so that only the notebook's variables are expanded, and none of ours
 _current: Recorder | None = None
 _kept: list[object] = []
 
 
-class CellRun:
+class _Request:
     def __init__(self, line: str) -> None:
-        """All that can be wrong with the options fails here, before the cell runs."""
+        """All that can be wrong with the options fails here, before anything runs."""
         self._shell = frontend.connect()
-        self.options: argparse.Namespace = options.parse(line, lambda word: self._shell.var_expand(word, depth=99))
-        with _as_usage_error():
-            self._recorder = Recorder(self.options.components, self.options.name, filter=self.options.filter, log=self.options.log)
+        self.options: argparse.Namespace = options.parse(line, self.expand)
+        self.chosen = {name: getattr(self.options, name) for name in ("components", "filter", "log")}
+        with as_usage_error():
             # Resolved now, as the cell may change the working folder.
             self._save_to = None if self.options.save is None else writable_path(self.options.save)
 
+    def expand(self, word: str) -> str:
+        return str(self._shell.var_expand(word, depth=_NO_FRAME))
+
+    def deliver(self, profile: Profile) -> None:
+        if self.options.output:
+            self._shell.user_ns[self.options.output] = profile
+        if path := self._save_to:
+            _attempt("save the profile", lambda: profile.save(path))
+        if not self.options.quiet:
+            _attempt("show the report", profile.show)
+
+
+class CellRun(_Request):
+    def __init__(self, line: str) -> None:
+        super().__init__(line)
+        with as_usage_error():
+            self._recorder = Recorder(name=self.options.name, **self.chosen)
+
     def __enter__(self) -> None:
         global _current
-        with _as_usage_error():
+        with as_usage_error():
             self._profile = self._recorder.start(sys._getframe(1))
         _current = self._recorder
 
@@ -42,15 +63,22 @@ class CellRun:
             self._recorder.stop(interrupted=isinstance(error, KeyboardInterrupt))
         finally:
             if self._profile._recorded is not None:
-                self._deliver()
+                self.deliver(self._profile)
 
-    def _deliver(self) -> None:
-        if self.options.output:
-            self._shell.user_ns[self.options.output] = self._profile
-        if path := self._save_to:
-            _attempt("save the profile", lambda: self._profile.save(path))
-        if not self.options.quiet:
-            _attempt("show the report", self._profile.show)
+
+def run_command(line: str) -> None:
+    flags, rest = options.split(line)
+    request = _Request(" ".join(flags))
+    command = options.command_words(rest, request.expand)
+    if request.options.warmup:
+        raise UsageError("--warmup does nothing for a program, which starts anew each time.")
+    with as_usage_error():
+        status, interrupted, profile = run_in_notebook(command, request.options.name, **request.chosen)
+    frontend.connect().user_ns["_exit_code"] = status
+    if profile:
+        request.deliver(profile)
+    if interrupted:
+        raise KeyboardInterrupt
 
 
 def warmups(line: str) -> list[tuple[()]]:
@@ -71,7 +99,7 @@ def take() -> object:
 
 
 @contextmanager
-def _as_usage_error() -> Iterator[None]:
+def as_usage_error() -> Iterator[None]:
     """IPython shows these as one line, with no traceback."""
     try:
         yield

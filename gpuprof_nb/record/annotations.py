@@ -12,7 +12,6 @@ from gpuprof_nb.model.schema import SpanKind
 from gpuprof_nb.record.checks import check_amount, check_label
 from gpuprof_nb.record.cuda import driver
 from gpuprof_nb.record.native import core
-from gpuprof_nb.record.recording import Recording
 
 if TYPE_CHECKING:
     from gpuprof_nb.native._core import Span
@@ -85,8 +84,8 @@ def mark(label: str) -> None:
 
 def metadata(**values: object) -> None:
     """Store values with the profile. What JSON cannot hold is kept as its text."""
-    if Recording.active is not None:
-        Recording.active.session.metadata.update({key: _as_json(value) for key, value in values.items()})
+    for key, value in values.items() if core.recording() else ():
+        core.log_metadata(check_label(key).replace("\0", ""), _as_json(value))
 
 
 def log_flops(flops: float) -> None:
@@ -94,14 +93,14 @@ def log_flops(flops: float) -> None:
     core.log_flops(check_amount("flops", flops))
 
 
-def _as_json(value: object) -> object:
+def _as_json(value: object) -> str:
     def plain(other: Any) -> object:
         return other.tolist() if type(other).__module__ == "numpy" and hasattr(other, "tolist") else str(other)
 
     try:
-        return json.loads(json.dumps(value, default=plain))
+        return json.dumps(value, default=plain)
     except (TypeError, ValueError, RecursionError):
-        return str(value)
+        return json.dumps(str(value))
 
 
 def _dtype_name(dtype: Any) -> str:

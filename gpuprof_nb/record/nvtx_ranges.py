@@ -29,7 +29,9 @@ def follow(session: Session, patches: Patches) -> None:
 
     def in_cupy(_: object) -> None:
         for module in filter(None, map(sys.modules.get, _CUPY_MODULES)):
-            _wrap(module, {"RangePush": push, "RangePushC": push, "RangePop": pop, "Mark": mark, "MarkC": mark}, patches)
+            _wrap(
+                module, {"RangePush": push, "RangePushC": push, "RangePop": pop, "Mark": mark, "MarkC": mark}, patches
+            )
 
     def in_torch(module: Any) -> None:
         _wrap(getattr(module, "_nvtx", None), {"rangePushA": push, "rangePop": pop, "markA": mark}, patches)
@@ -58,11 +60,14 @@ def _wrap(module: object, actions: dict[str, Callable[[object], None]], patches:
 def _warn_of_unseen(session: Session, names: dict[str, Any]) -> None:
     """Names that were bound before the recording go round the wrappers, and the nvtx package is native."""
     unseen = [getattr(sys.modules.get(_CUPY_MODULES[0]), name, None) for name in ("RangePush", "RangePushC")]
-    unseen += [sys.modules.get("nvtx"), *(getattr(sys.modules.get("nvtx"), name, None) for name in ("annotate", "push_range"))]
+    unseen += [
+        sys.modules.get("nvtx"),
+        *(getattr(sys.modules.get("nvtx"), name, None) for name in ("annotate", "push_range")),
+    ]
     ids = {id(getattr(each, "__wrapped__", each)) for each in unseen if each is not None}
     found = [name for name, value in list(names.items()) if id(value) in ids and not name.startswith("_")]
     if found:
         session.warn(
-            f"NVTX ranges made through `{found[0]}` do not appear as regions, as it calls NVTX out of the profiler's sight. "
+            f"NVTX ranges made through `{found[0]}` do not appear as regions, as it goes straight to NVTX. "
             "Use kp.region, cupyx.profiler.time_range, cupy.cuda.nvtx.RangePush by its full name, or torch.cuda.nvtx."
         )

@@ -34,7 +34,9 @@ class Recording:
             raise ProfileError(native.missing)
         self.settings = {key: each.value for key, each in resolve(**options).items()}
         self._name = name
-        self.session = Session(self.settings["components"], None, self.settings["cupti_library"])
+        self.session = Session(
+            self.settings["components"], None, self.settings["cupti_library"], self.settings["filter"]
+        )
         self.interrupt: BaseException | None = None
         self._components: list[Component] = []
         self._statement = 0
@@ -42,7 +44,8 @@ class Recording:
     def start(self, caller: FrameType) -> None:
         """Record what `caller` runs from here on."""
         if not core.start(self.settings["max_memory"]):
-            raise ProfileError("A profile is already being recorded. To time a part of it, use kp.region().")
+            whole = "" if Recording.active else " of this whole process, by `gpuprof-nb run` or KOKKOS_TOOLS_LIBS"
+            raise ProfileError(f"A profile is already being recorded{whole}. To time a part of it, use kp.region().")
         Recording.active = self
         self._main_path = caller.f_code.co_filename
         self._main_thread = threading.get_native_id()
@@ -128,8 +131,9 @@ class Recording:
         session = self.session
         if over_cap:
             session.warn(
-                f"The recording reached max_memory ({self.settings['max_memory']:,} bytes), so {over_cap:,} records were dropped "
-                "and its totals are too low. Raise kp.settings.max_memory, or profile a shorter run."
+                f"The recording reached max_memory ({self.settings['max_memory']:,} bytes), "
+                f"so {over_cap:,} records were dropped and its totals are too low. "
+                "Raise kp.settings.max_memory, or profile a shorter run."
             )
         files = sources.describe(lines_seen(raw), self._main_path, statement_lines(raw))
         main_file = files[self._main_path]["name"]
@@ -141,7 +145,6 @@ class Recording:
             wall_ns=end_ns - self._origin_ns,
             dropped=session.dropped + over_cap,
             warnings=session.warnings,
-            metadata=session.metadata,
             filter=self.settings["filter"],
             main_file=main_file,
             main_thread=self._main_thread,

@@ -15,6 +15,7 @@ from gpuprof_nb.record.components.device_memory import DeviceMemory
 from gpuprof_nb.record.components.gpu_power import GpuPower
 from gpuprof_nb.record.components.gpu_trace import GpuTrace
 from gpuprof_nb.record.components.host_memory import HostMemory
+from gpuprof_nb.record.components.kokkos import Kokkos
 from gpuprof_nb.record.components.lines import Lines
 from gpuprof_nb.record.components.nvtx import Nvtx
 from gpuprof_nb.record.components.wall_clock import WallClock
@@ -22,7 +23,7 @@ from gpuprof_nb.record.config.timemory import ALIASES
 
 _T = TypeVar("_T")
 
-_DEFAULT = (WallClock, Lines, GpuTrace, CudaEvent, DeviceMemory, HostMemory)
+_DEFAULT = (WallClock, Lines, GpuTrace, CudaEvent, DeviceMemory, HostMemory, Kokkos)
 _OPTIONAL = (*os_counters.ALL, CpuCounters, GpuPower)
 _FORWARDERS = (Nvtx, CudaProfiler)
 
@@ -30,8 +31,8 @@ COMPONENTS: dict[str, type[Component]] = {each.name: each for each in (*_DEFAULT
 PRESETS = {
     "default": tuple(each.name for each in _DEFAULT),
     "minimal": ("wall_clock", "cuda_event"),
-    "timing": ("wall_clock", "lines", "gpu_trace", "cuda_event"),
-    "memory": ("wall_clock", "lines", "device_memory", "host_memory", "peak_rss"),
+    "timing": ("wall_clock", "lines", "gpu_trace", "cuda_event", "kokkos"),
+    "memory": ("wall_clock", "lines", "device_memory", "host_memory", "kokkos", "peak_rss"),
     "full": tuple(each.name for each in (*_DEFAULT, *_OPTIONAL)),
 }
 _BUILT_IN = frozenset((*COMPONENTS, *PRESETS, *ALIASES))

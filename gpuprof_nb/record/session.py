@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any
 
 
 @dataclass(eq=False)
@@ -11,9 +10,9 @@ class Session:
     wanted: tuple[str, ...]
     caller: FrameType | None
     cupti_library: str = ""
+    filter: str = ""
     running: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    metadata: dict[str, Any] = field(default_factory=dict)
     pool_bytes_at_start: dict[str, int] = field(default_factory=dict)
     dropped: int = 0
     observers: list[Callable[[int, str | None], None]] = field(default_factory=list)

@@ -38,7 +38,9 @@ SETTINGS = {
         registry.select,
         "What to measure: components and presets, or +name and -name to change the set.",
     ),
-    "filter": _plain("", values.pattern, "Keep only the regions and kernels whose label starts with this regular expression."),
+    "filter": _plain(
+        "", values.pattern, "Keep only the regions and kernels whose label starts with this regular expression."
+    ),
     "log": _plain(False, values.flag, "Print each annotation, allocation and deep copy to stderr as it happens."),
     "report": _menu(
         "full",
@@ -46,7 +48,9 @@ SETTINGS = {
         {},
         "How a notebook shows a profile: with BokehJS inside, with BokehJS from its CDN, without charts, or as text.",
     ),
-    "timing_units": _menu("sec", ("sec", "msec", "usec", "nsec"), _TIME_WORDS, "The unit of time in the timemory style."),
+    "timing_units": _menu(
+        "sec", ("sec", "msec", "usec", "nsec"), _TIME_WORDS, "The unit of time in the timemory style."
+    ),
     "timing_precision": _plain(6, values.digits, "Decimal places of times in the timemory style."),
     "memory_units": _menu(
         "mb", ("b", "kb", "mb", "gb", "kib", "mib", "gib"), _SIZE_WORDS, "The unit of memory in the timemory style."
@@ -54,7 +58,9 @@ SETTINGS = {
     "output_path": _plain("", values.path, "A folder in which to save every profile."),
     "time_output": _plain(False, values.flag, "Save every profile in a folder named after its date and time."),
     "max_memory": _plain(1 << 30, values.size, "The most memory that a recording's events may take."),
-    "cupti_library": _plain("", values.library, "The libcupti to use, in place of the one that is loaded or installed."),
+    "cupti_library": _plain(
+        "", values.library, "The libcupti to use, in place of the one that is loaded or installed."
+    ),
 }
 
 _chosen: dict[str, object] = {}

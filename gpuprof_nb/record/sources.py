@@ -4,7 +4,7 @@ import linecache
 import os
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from glob import escape, iglob
@@ -21,15 +21,20 @@ class Cell:
 find_cell: Callable[[str], Cell | None] = lambda path: None  # noqa: E731
 """The notebook layer replaces this."""
 
+FOLDERS_KEY = "gpuprof_nb.library_folders"
+"""A Python process outside logs its `library_folders()` under this name in its metadata."""
+
 _OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _TYPED_IN = ("<stdin", "<python-input", "<console")
 
 
-def describe(seen: dict[str, set[int]], main_path: str, main_lines: set[int]) -> dict[str, dict[str, Any]]:
+def describe(
+    seen: dict[str, set[int]], main_path: str, main_lines: set[int], other_folders: Sequence[str] = ()
+) -> dict[str, dict[str, Any]]:
     """For each path, its `name` in reports; and for the user's files, their `lines`."""
     seen = {main_path: set(), **seen}
     seen[main_path] = seen[main_path] | main_lines
-    folders = _library_folders()
+    folders = [*other_folders, *library_folders()]
     files: dict[str, dict[str, Any]] = {}
     taken: set[str] = set()
     for path, numbers in seen.items():
@@ -69,7 +74,7 @@ def _library_name(path: str, folders: list[str], main_path: str) -> str | None:
     return next((path[len(folder) + 1 :] for folder in folders if path.startswith(folder + os.sep)), None)
 
 
-def _library_folders() -> list[str]:
+def library_folders() -> list[str]:
     installed = [each for each in sys.path if isinstance(each, str) and _holds_packages(each)]
     return [os.path.dirname(os.__file__), sysconfig.get_path("scripts"), *installed]
 

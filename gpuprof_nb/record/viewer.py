@@ -28,4 +28,4 @@ def _ignore(*ignored: object, **also_ignored: object) -> None:
 
 stage = region
 open_span = recording
-push_region = pop_region = close_span = log_flops = log_label = log_memory = set_span_helpers = _ignore
+push_region = pop_region = close_span = log_flops = log_metadata = log_label = log_memory = set_span_helpers = _ignore

@@ -12,7 +12,7 @@ from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.views import units
 from gpuprof_nb.views.listing import Column, Listing, left_out, measure
 from gpuprof_nb.views.source import source_listings
-from gpuprof_nb.views.wording import Places
+from gpuprof_nb.views.wording import Places, counter_title
 
 RECORDING_KEY = "gpuprof_nb.recording"
 """In the metadata of a bundled example: a sentence that says where it was recorded."""
@@ -72,7 +72,14 @@ class Content:
             timers = "the host's clock alone; no GPU was measured"
         if events.traced and (self.kernels.timer == "host").any():
             timers += "; the host's clock for kernels that launched nothing"
-        return timers + ("; host time by line is sampled" if trace.measured("lines") else "")
+        timers += "; host time by line is sampled" if trace.measured("lines") else ""
+        return timers + (f"; only labels that match {trace.info.filter} are listed" if trace.info.filter else "")
+
+    @property
+    def counter_facts(self) -> list[tuple[str, str]]:
+        """What the optional components measured over the whole recording."""
+        counted = self.totals["counters"].items()
+        return [(counter_title(name), units.by_suffix(name)(value)) for name, value in counted if value]
 
     def tree_listing(self, title: str, table: pd.DataFrame, most: int, host_caveat: str = "") -> Listing:
         weight = pd.Series(np.fmax(table.host_s, table.device_s)).fillna(0)
@@ -89,6 +96,9 @@ class Content:
             *measure("Host", shown.host_s, units.duration, "host", top, host_caveat),
             *measure("Host, self", shown.host_self_s, units.duration, caveat=host_caveat),
         ]
+        for name in table.columns[table.columns.tolist().index("alloc_bytes") + 1 :]:
+            if name not in _DETAIL_COUNTERS:
+                columns += measure(counter_title(name), shown[name], units.by_suffix(name))
         return Listing(title, columns, left_out(len(table) - len(shown), "rows", "tree()"))
 
     def kernel_listing(self, most: int) -> Listing:
@@ -140,6 +150,7 @@ class Content:
         return Listing("Memory", [Column("Space", spaces, numeric=False), *columns])
 
 
+_DETAIL_COUNTERS = ("cpu_user_s", "cpu_system_s", "major_page_faults", "forced_context_switches")
 _LEVELS = {"start_bytes": "At start", "peak_bytes": "Peak", "end_bytes": "At end", "reserved_bytes": "Most reserved"}
 _DIRECTIONS = {
     "h2d": "host to device",

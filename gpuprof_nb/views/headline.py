@@ -62,7 +62,7 @@ def figures(report: Content) -> list[Figure]:
     if peaks:
         first, *others = (f"{units.size(size)} {space}" for space, size in peaks[:_MOST_SPACES])
         found.append(Figure("Peak memory", first, ", ".join(others + ["…"] * (len(peaks) > _MOST_SPACES))))
-    return found
+    return found + [Figure(title, value) for title, value in report.counter_facts]
 
 
 _WAYS = {"h2d_bytes": "up", "d2h_bytes": "down"}

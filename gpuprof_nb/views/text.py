@@ -52,7 +52,7 @@ def _facts(report: Content) -> list[tuple[str, str]]:
             on_host = f"about {time(totals['transfer_host_s'])} on the host (sampled)"
             facts.append(("Transfers", f"{moved}; {time(totals['transfer_s'])} on the GPU, {on_host}"))
         facts.append(("Waiting for the GPU", f"{time(totals['wait_s'])}, and {time(totals['drain_s'])} at the end"))
-    facts += [("Device", report.devices), ("Timed by", report.timers)]
+    facts += [*report.counter_facts, ("Device", report.devices), ("Timed by", report.timers)]
     return [(name, value) for name, value in facts if value]
 
 

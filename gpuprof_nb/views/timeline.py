@@ -19,6 +19,14 @@ _MOST_EVENTS_IN_CHOSEN_WINDOW = 200_000
 _KEPT_WHEN_THINNED = 6_000
 _SLICES = 1_000
 _MOST_SERIES_POINTS = 3_000
+_GAUGES = {
+    "gpu_power_w": ("GPU {} power, device-wide", "W", "transfer"),
+    "gpu_clock_mhz": ("GPU {} clock", "MHz", "neutral"),
+    "gpu_memory_clock_mhz": ("GPU {} memory clock", "MHz", "neutral"),
+    "gpu_utilisation_percent": ("GPU {} use, device-wide", "percent", "gpu"),
+    "gpu_throttled": ("GPU {} throttled", "count", "wait"),
+    "rss_bytes": ("Resident memory", "bytes", "memory"),
+}
 _LANE_STYLES = {
     "line": ("Lines, sampled", "pale_host"),
     "region": ("Regions", "host"),
@@ -63,6 +71,13 @@ def device_series(trace: Trace, window: Window, is_detailed: bool) -> list[Serie
             edges = slice_edges(window.start_ns, window.end_ns, _SLICES)
             time_ns, percent = edges[:-1], np.round(100 * busy_share(busy.start, busy.end, edges), 1)
         found.append(Series(f"GPU {device} busy", "percent", "gpu", time_ns, percent, is_averaged=True))
+    gauges = trace.gauges
+    which, first = factorize(gauges.device, gauges.name)
+    for number, row in enumerate(first):
+        name, own = trace.strings[gauges.name[row]], which == number
+        if name in _GAUGES and gauges.value[own].any() and np.isfinite(gauges.value[own]).all():
+            title, unit, tone = _GAUGES[name]
+            found.append(Series(title.format(gauges.device[row]), unit, tone, gauges.time_ns[own], gauges.value[own]))
     return found
 
 

@@ -46,7 +46,7 @@ def _table(spread: Spread, units: Units) -> str:
     rows = [
         (
             f"{'  ' * (depth - 1) + '|_' if depth else ''}{printable(label)}",
-            str(count),
+            f"{count:.0f}",
             str(depth),
             printable(metric),
             unit,

@@ -1,6 +1,7 @@
 """Numbers as people read them. What was not measured is a dash."""
 
 import math
+from collections.abc import Callable
 
 DASH = "–"
 
@@ -35,3 +36,16 @@ def share(part: float, total: float) -> str:
     if not total > 0 or math.isnan(part):
         return DASH
     return "<1%" if 0 < part / total < 0.005 else ">99%" if 0.995 <= part / total < 1 else f"{part / total:.0%}"
+
+
+def by_suffix(column: str) -> Callable[[float], str]:
+    """How to show a column whose name ends in its unit."""
+    suffix = column.rpartition("_")[2] if "_" in column else ""
+    symbol = {"j": " J", "w": " W"}.get(suffix, "")
+
+    def plain(value: float) -> str:
+        if not math.isfinite(value):
+            return DASH
+        return (f"{value:,.0f}" if abs(value) >= 100 or value == round(value) else f"{value:.3g}") + symbol
+
+    return duration if suffix == "s" else size if suffix == "bytes" else plain

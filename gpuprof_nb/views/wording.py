@@ -50,3 +50,20 @@ class Places:
 
     def source(self, file: str, line: float) -> str:
         return "" if math.isnan(line) else self.files.get(file, {}).get(int(line), "").strip()
+
+
+_COUNTER_TITLES = {
+    "cpu_s": "CPU time",
+    "cpu_user_s": "CPU time, user",
+    "cpu_system_s": "CPU time, system",
+    "cpu_utilisation": "Cores busy",
+    "peak_rss_bytes": "Rise in RSS",
+    "io_read_bytes": "Read",
+    "io_write_bytes": "Written",
+    "gpu_energy_j": "Energy, device-wide",
+    "gpu_power_w": "Power, device-wide",
+}
+
+
+def counter_title(name: str) -> str:
+    return _COUNTER_TITLES.get(name) or name_and_unit(name)[0]

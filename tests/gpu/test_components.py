@@ -86,7 +86,7 @@ assert p.tree().path.tolist() == [("ours",), ("ours", "theirs")], p.tree()
 @pytest.mark.isolated
 def test_an_outside_profiler_runs_only_within_matching_regions(spin):
     """The outside profiler is a CUPTI subscriber, as Nsight is."""
-    library, heard, subscriber = ctypes.CDLL(cupti._find()), [], ctypes.c_void_p()
+    library, heard, subscriber = ctypes.CDLL(cupti.find()), [], ctypes.c_void_p()
 
     @ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint32, ctypes.POINTER(ctypes.c_char_p))
     def listen(_data, _domain, _id, call):

@@ -15,7 +15,9 @@ def test_report_and_export(tmp_path, capsys):
     assert (tmp_path / "out").read_text(encoding="utf-8") == kp.load(saved).text() + "\n"
 
 
-@pytest.mark.parametrize("arguments", [["report", "/no/such.kprof"], ["report", __file__], ["export", __file__, "x.html"]])
+@pytest.mark.parametrize(
+    "arguments", [["report", "/no/such.kprof"], ["report", __file__], ["export", __file__, "x.html"]]
+)
 def test_bad_input_is_a_message_and_status_2(arguments, capsys):
     assert main(arguments) == 2
     assert capsys.readouterr().err.startswith("gpuprof-nb: ")

@@ -130,7 +130,11 @@ def test_a_component_that_is_off_adds_no_column_and_no_record():
         pass
     with kp.profile() as profile, kp.region("r"):
         pass
-    assert (profile.tree().columns[-1], len(profile._trace.counters), profile.summary()["counters"]) == ("alloc_bytes", 0, {})
+    assert (profile.tree().columns[-1], len(profile._trace.counters), profile.summary()["counters"]) == (
+        "alloc_bytes",
+        0,
+        {},
+    )
 
 
 def test_a_region_left_open_is_counted_to_the_end_and_counters_are_saved(tmp_path):
@@ -141,7 +145,9 @@ def test_a_region_left_open_is_counted_to_the_end_and_counters_are_saved(tmp_pat
     assert only(kp.load(tmp_path / "p.kprof").tree(), label="open").io_write_bytes == 1000
 
 
-programs = st.recursive(st.integers(0, 300), lambda inner: st.lists(st.tuples(st.sampled_from("ab"), inner), max_size=3))
+programs = st.recursive(
+    st.integers(0, 300), lambda inner: st.lists(st.tuples(st.sampled_from("ab"), inner), max_size=3)
+)
 
 
 @settings(deadline=None, max_examples=40)

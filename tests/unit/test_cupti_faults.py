@@ -2,11 +2,8 @@
 
 import ctypes
 import math
-import os
-import subprocess
 import threading
 from ctypes import c_char_p, c_int, c_uint32, c_uint64
-from pathlib import Path
 
 import pytest
 

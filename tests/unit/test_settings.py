@@ -59,7 +59,7 @@ SAVED = {
     "UTF-16": CLEAN.encode("utf-16"),
     "CR, no last newline": CLEAN.replace("\n", "\r").strip().encode(),
     "ANSI comment": ("# größe\n" + CLEAN).encode("cp1252"),
-    "by hand": """
+    "by hand": b"""
         ; settings
         [kprofile]
         COMPONENTS\t=\tMinimal   PEAK_RSS   # the small set
@@ -67,8 +67,9 @@ SAVED = {
         export KPROFILE_TIMING_UNITS="MS"
         filter = '(?!Kokkos::)[a-z#; ]+'  # quoted
         output_path =
-    """.encode(),
-    "pasted": 'components\xa0=\xa0["minimal", "page_rss"]\nlog 1\ntiming-units = “msec”\n'.encode() + CLEAN.encode()[-31:],
+    """,
+    "pasted": 'components\xa0=\xa0["minimal", "page_rss"]\nlog 1\ntiming-units = “msec”\n'.encode()
+    + CLEAN.splitlines()[-1].encode(),
 }
 
 
@@ -104,7 +105,8 @@ def test_a_named_file_must_exist(monkeypatch):
 
 def test_timemorys_settings_add_and_what_means_nothing_is_passed_over(home, monkeypatch):
     (home / ".config/timemory.cfg").write_text(
-        "TIMEMORY_GLOBAL_COMPONENTS = written_bytes\nmemory_units = KB\nflamegraph_output = OFF\n???\ntiming_units = dsec"
+        "TIMEMORY_GLOBAL_COMPONENTS = written_bytes\nmemory_units = KB\n"
+        "flamegraph_output = OFF\n???\ntiming_units = dsec"
     )
     monkeypatch.setenv("TIMEMORY_CONFIG", "/no/such.cfg")
     monkeypatch.setenv("KOKKOS_PROFILE_REGEX", "nothing")
@@ -112,7 +114,12 @@ def test_timemorys_settings_add_and_what_means_nothing_is_passed_over(home, monk
     assert set(kp.settings.components) == {*registry.PRESETS["default"], "io_bytes"}
     monkeypatch.setenv("TIMEMORY_KOKKOS_COMPONENTS", "real_clock, PEAK_RSS gperftools_cpu_profiler;cpu_util -gpu_trace")
     assert set(kp.settings.components) == {*registry.PRESETS["default"], "peak_rss", "cpu_clock"}
-    assert (kp.settings.memory_units, kp.settings.timing_units, kp.settings.log, kp.settings.filter) == ("kb", "sec", True, "")
+    assert (kp.settings.memory_units, kp.settings.timing_units, kp.settings.log, kp.settings.filter) == (
+        "kb",
+        "sec",
+        True,
+        "",
+    )
 
 
 def test_a_component_named_in_the_settings_warns_too_but_a_preset_does_not(monkeypatch):
@@ -170,7 +177,9 @@ def test_the_log_has_the_last_line_before_a_crash():
         "    a = kp.label(np.empty(4), 'a'); kp.deep_copy(a, b); del a; kp.mark('m')\n"
         "    with kp.kernel('crash'): os.kill(os.getpid(), 9)"
     )
-    done = subprocess.run([sys.executable, "-c", code], env={**os.environ, "KPROFILE_LOG": "1"}, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", code], env={**os.environ, "KPROFILE_LOG": "1"}, capture_output=True, text=True
+    )
     assert done.returncode == -signal.SIGKILL
     assert re.sub("0x[0-9a-f]+", "@", done.stderr).replace("[kprofile] ", "").splitlines() == [
         "begin stage a b",
@@ -188,7 +197,8 @@ def test_the_log_has_the_last_line_before_a_crash():
 def test_the_log_does_not_deadlock_on_a_pipe_that_python_empties():
     """As in Jupyter."""
     code = (
-        "import os, sys, threading, numpy as np, gpuprof_nb as kp\nread, write = os.pipe(); os.dup2(write, 2); lines = []\n"
+        "import os, sys, threading, numpy as np, gpuprof_nb as kp\nread, write = os.pipe()\n"
+        "os.dup2(write, 2); lines = []\n"
         "reader = threading.Thread(target=lambda: lines.extend(open(read))); reader.start()\n"
         "kp.settings.log = True; sys.setswitchinterval(100)\n"
         "with kp.profile(): list(map(np.empty, [1] * 20000))\n"

@@ -91,7 +91,9 @@ def test_a_reading_that_is_no_numbers_switches_it_off(reading):
     assert "switched off" in profile.warnings[0]
 
 
-@pytest.mark.parametrize(("name", "said"), [("lines", "built-in"), ("full", "built-in"), ("a,b", "lower-case"), (None, "lower-case")])
+@pytest.mark.parametrize(
+    ("name", "said"), [("lines", "built-in"), ("full", "built-in"), ("a,b", "lower-case"), (None, "lower-case")]
+)
 def test_names_that_cannot_work_are_refused(name, said):
     with pytest.raises(kp.ProfileError, match=said):
         kp.register(type("Bad", (kp.Component,), {"name": name}))

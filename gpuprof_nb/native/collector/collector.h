@@ -24,7 +24,9 @@ void gp_append(const GpRecord* record);
 uint32_t gp_intern(const char* text, size_t length);
 uint32_t gp_new_span(void);
 uint64_t gp_records_over_cap(void);
-// Hands over, and frees, the chunks of the stopped recording.
+void gp_log_metadata(const char* key, const char* value, int is_json);
+size_t gp_backlog_bytes(void);
+// Hands over what has been recorded since the last call. One thread at a time may call it.
 void gp_take_chunks(void (*sink)(void* context, const void* bytes, size_t size), void* context);
 
 // --- Who is calling ---
@@ -45,8 +47,19 @@ void gp_leave_allocator(void);
 
 // --- Spans ---
 
-// The id is from gp_new_span(), and the origin's span is the parent.
-void gp_span_begin(uint32_t id, int kind, uint32_t name, GpOrigin origin, int from_nvtx);
+typedef struct {
+    uint32_t id;  // from gp_new_span()
+    int kind;
+    uint32_t name;
+    uint32_t stack;
+    uint32_t parent;
+    uint16_t traits;
+    uint32_t device;
+} GpSpanStart;
+
+void gp_span_begin(const GpSpanStart* span);
+// The inner of a span and the one that Kokkos or NVTX has open on this thread.
+uint32_t gp_innermost_span(uint32_t other);
 void gp_span_end(uint32_t id, int kind, int left_open);
 
 enum GpForwarder { GP_TO_NVTX = 1, GP_TO_CUDA_PROFILER = 2 };
@@ -59,6 +72,18 @@ int gp_forward_stop(int forwarder);
 typedef void (*GpWaitPolitely)(void (*wait)(void));
 // Prints annotations and allocations to stderr until the recording ends.
 void gp_echo_start(GpWaitPolitely politely);
+
+// --- Kokkos, and whole processes ---
+
+// Kokkos's events join the running recording. Returns 0 if a filter could not be read.
+int gp_kokkos_listen(const char* filter);
+int gp_kokkos_inits(void);
+// Records this process into a spool until it exits. Returns whether it does.
+int gp_standalone_start(void);
+// Either may be empty.
+void gp_standalone_note(const char* component, const char* warning);
+// May wait for the GPU.
+void gp_standalone_finish(void);
 
 // --- Counters ---
 

@@ -2,6 +2,7 @@
 // as OpenMP and BLAS work on other threads, less what the profiler's own threads used.
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -104,7 +105,7 @@ int open_perf_event(const PerfEvent& event, int leader) {
     attributes.read_format = PERF_FORMAT_GROUP;
     attributes.exclude_kernel = attributes.exclude_hv = 1;
     // A pinned group is counted all the time or reads as empty. Else it would be scaled guesswork.
-    if (leader < 0) attributes.pinned = 1;
+    if (leader < 0) attributes.pinned = attributes.disabled = 1;
     return static_cast<int>(syscall(SYS_perf_event_open, &attributes, 0, -1, leader, PERF_FLAG_FD_CLOEXEC));
 }
 
@@ -117,6 +118,8 @@ void read_perf_events(State& state, uint32_t span, int edge) {
         const int file = open_perf_event(state.perf_events[index], files.empty() ? -1 : files[0]);
         if (file >= 0) files.push_back(file);
     }
+    // Only now: a member that joins a running group starts late.
+    if (is_new && !files.empty()) ioctl(files[0], PERF_EVENT_IOC_ENABLE, PERF_IOC_FLAG_GROUP);
     std::array<uint64_t, kMostPerfEvents + 1> values{};
     // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection): it does not block
     const ssize_t size = files.empty() ? 0 : read(files[0], values.data(), sizeof values);

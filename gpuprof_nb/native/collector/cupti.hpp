@@ -7,13 +7,15 @@
 
 #include "records.h"
 
-#define GPUPROF_CUPTI_FUNCTIONS(X)                                                                                \
-    X(cuptiGetVersion)                                                                                            \
-    X(cuptiGetResultString)                                                                                       \
-    X(cuptiSubscribe)                                                                                             \
-    X(cuptiUnsubscribe) X(cuptiEnableCallback) X(cuptiGetDeviceId) X(cuptiActivityEnable) X(cuptiActivityDisable) \
-        X(cuptiActivityRegisterCallbacks) X(cuptiActivityRegisterTimestampCallback) X(cuptiActivityGetNextRecord) \
-            X(cuptiActivityGetNumDroppedRecords) X(cuptiActivityFlushAll) X(cuptiFinalize)
+#define GPUPROF_CUPTI_FUNCTIONS(X)                                                                                   \
+    X(cuptiGetVersion)                                                                                               \
+    X(cuptiGetResultString)                                                                                          \
+    X(cuptiSubscribe)                                                                                                \
+    X(cuptiUnsubscribe)                                                                                              \
+    X(cuptiEnableCallback)                                                                                           \
+    X(cuptiGetDeviceId) X(cuptiActivityEnable) X(cuptiActivityDisable) X(cuptiActivityRegisterCallbacks)             \
+        X(cuptiActivityRegisterTimestampCallback) X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords) \
+            X(cuptiActivityFlushAll) X(cuptiFinalize)
 
 namespace gpuprof {
 
@@ -40,6 +42,8 @@ void log(const CUpti_CallbackData& call, const GpRecord& logged_call);
 
 namespace activity {
 CUptiResult enable(size_t buffer_bytes);
+// Takes the buffers whose records are all complete.
+void flush();
 // Returns how many records CUPTI dropped.
 uint64_t flush_and_disable();
 }  // namespace activity

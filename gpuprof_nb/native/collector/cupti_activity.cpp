@@ -173,8 +173,10 @@ CUptiResult enable(size_t buffer_bytes) {
     return result;
 }
 
+void flush() { cupti().cuptiActivityFlushAll(0); }
+
 uint64_t flush_and_disable() {
-    cupti().cuptiActivityFlushAll(0);
+    flush();
     for (const CUpti_ActivityKind kind : kKinds) cupti().cuptiActivityDisable(kind);
     cupti().cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     count_dropped(nullptr, 0);

@@ -12,9 +12,10 @@
     X(cuCtxGetCurrent)                                                                                                 \
     X(cuCtxPushCurrent)                                                                                                \
     X(cuCtxPopCurrent)                                                                                                 \
-    X(cuDevicePrimaryCtxGetState) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuEventCreate)            \
-        X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamIsCapturing) \
-            X(cuThreadExchangeStreamCaptureMode)
+    X(cuDevicePrimaryCtxGetState)                                                                                      \
+    X(cuDevicePrimaryCtxRetain)                                                                                        \
+    X(cuDevicePrimaryCtxRelease) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuStreamCreate) \
+        X(cuStreamDestroy) X(cuStreamIsCapturing) X(cuThreadExchangeStreamCaptureMode)
 
 namespace gpuprof {
 

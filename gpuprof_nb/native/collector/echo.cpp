@@ -36,6 +36,8 @@ std::string space_and_address(const GpRecord& record) {
     constexpr const char* kSpaces[] = {"host", "pinned", "managed"};
     char address[24];
     (void)std::snprintf(address, sizeof address, " 0x%" PRIx64, record.a);
+    if (record.unit == GP_NAMED_SPACE)
+        return one_line(static_cast<uint32_t>(record.end_ns)) + address + ' ' + one_line(record.name);
     if (record.kind == GP_FREE && record.variant == GP_BY_DRIVER) return std::string("driver") + address;
     return (record.unit < GP_FIRST_DEVICE ? kSpaces[record.unit]
                                           : "cuda:" + std::to_string(record.unit - GP_FIRST_DEVICE)) +

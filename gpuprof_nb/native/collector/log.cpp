@@ -1,5 +1,5 @@
 // Per-thread chunks of records, and the table of strings.
-// Lock order: Log::threads_mutex, then a ThreadLog's lock.
+// Lock order: Log::threads_mutex, then a ThreadLog's lock, then Log::spare_lock.
 #include "log.hpp"
 
 #include <sys/syscall.h>
@@ -25,6 +25,7 @@ namespace {
 static_assert(sizeof(GpRecord) == 48 && sizeof(GpChunkHeader) == 16);
 
 constexpr uint32_t kChunkRecords = 1024;
+constexpr size_t kMostSpareChunks = 512;
 
 struct Chunk {
     uint32_t count = 0;
@@ -59,7 +60,14 @@ struct Log {
     std::deque<std::string> strings;
     std::unordered_map<std::string_view, uint32_t> string_ids;
 
-    std::atomic<int64_t> bytes_left{0};
+    size_t strings_taken = 0;
+
+    // A spool gives its chunks back, and using them again saves a page fault every 85 records.
+    SpinLock spare_lock;
+    std::vector<std::unique_ptr<Chunk>> spare;
+
+    int64_t max_bytes = 0;
+    std::atomic<int64_t> bytes_held{0};
     std::atomic<uint64_t> over_cap{0};
     std::atomic<uint32_t> last_span{0};
 };
@@ -101,14 +109,24 @@ ThreadLog& thread_log() {
 bool add_chunk(ThreadLog& thread, const GpRecord& record) {
     Log& log = process_wide<Log>();
     // Stacks refer to their callers by position, so frames are kept even past the cap.
-    if (log.bytes_left <= 0 && record.kind != GP_FRAME) {
+    if (log.bytes_held >= log.max_bytes && record.kind != GP_FRAME) {
         ++log.over_cap;
         return false;
     }
-    log.bytes_left -= static_cast<int64_t>(sizeof(Chunk));
+    log.bytes_held += static_cast<int64_t>(sizeof(Chunk));
+    const std::lock_guard guard(log.spare_lock);
     // Not make_unique, which would touch every page by zeroing it.
-    thread.chunks.push_back(std::unique_ptr<Chunk>(new Chunk));
+    if (log.spare.empty()) log.spare.push_back(std::unique_ptr<Chunk>(new Chunk));
+    thread.chunks.push_back(std::move(log.spare.back()));
+    log.spare.pop_back();
     return true;
+}
+
+void recycle(Log& log, std::unique_ptr<Chunk> chunk) {
+    log.bytes_held -= static_cast<int64_t>(sizeof(Chunk));
+    chunk->count = 0;
+    const std::lock_guard guard(log.spare_lock);
+    if (recording != 0 && log.spare.size() < kMostSpareChunks) log.spare.push_back(std::move(chunk));
 }
 
 GpChunkHeader header(GpChunkType type, uint32_t thread, size_t payload_bytes) {
@@ -131,7 +149,9 @@ void set_record_watcher(void (*watcher)(const GpRecord&)) { record_watcher = wat
 
 GpOrigin current_origin() {
     const auto reader = origin_reader.load(std::memory_order_acquire);
-    return reader != nullptr ? reader() : GpOrigin{};
+    GpOrigin origin = reader != nullptr ? reader() : GpOrigin{};
+    origin.span = gp_innermost_span(origin.span);
+    return origin;
 }
 
 void set_in_driver(bool inside) { thread_log().in_driver.store(inside, std::memory_order_relaxed); }
@@ -160,7 +180,9 @@ int gp_start(size_t max_bytes) {
     }
     log.string_ids.clear();
     log.strings.clear();
-    log.bytes_left = static_cast<int64_t>(std::min<size_t>(max_bytes, INT64_MAX));
+    log.strings_taken = 0;
+    log.bytes_held = 0;
+    log.max_bytes = static_cast<int64_t>(std::min<size_t>(max_bytes, INT64_MAX));
     log.over_cap = 0;
     record_watcher = nullptr;
     log.last_span = 0;
@@ -210,29 +232,51 @@ uint32_t gp_new_span() { return ++process_wide<Log>().last_span; }
 
 uint64_t gp_records_over_cap() { return process_wide<Log>().over_cap; }
 
+void gp_log_metadata(const char* key, const char* value, int is_json) {
+    const GpRecord record{
+        GP_METADATA, static_cast<uint8_t>(is_json),        0, gp_intern(key, std::strlen(key)), 0, 0, 0,
+        0,           gp_intern(value, std::strlen(value)), 0};
+    gp_append(&record);
+}
+
+size_t gp_backlog_bytes() { return static_cast<size_t>(process_wide<Log>().bytes_held.load()); }
+
 void gp_take_chunks(void (*sink)(void*, const void*, size_t), void* context) {
-    Log& log = process_wide<Log>();
-    const std::scoped_lock guard(log.threads_mutex, log.strings_mutex);
-
-    size_t string_bytes = 0;
-    for (const std::string& text : log.strings) string_bytes += text.size() + 1;
-    const GpChunkHeader strings = header(GP_CHUNK_STRINGS, 0, string_bytes);
-    sink(context, &strings, sizeof strings);
-    for (const std::string& text : log.strings) sink(context, text.c_str(), text.size() + 1);
-
-    for (auto& thread : log.threads) {
-        const std::lock_guard own(thread->lock);
-        for (auto& chunk : thread->chunks) {
-            const size_t size = chunk->count * sizeof(GpRecord);
-            const GpChunkHeader records = header(GP_CHUNK_RECORDS, thread->thread, size);
-            sink(context, &records, sizeof records);
-            sink(context, chunk->records, size);
-            chunk.reset();
+    without_throwing([&] {
+        Log& log = process_wide<Log>();
+        // The records first, so that every string they name is among those taken. The sink runs with no lock.
+        std::vector<std::pair<uint32_t, std::vector<std::unique_ptr<Chunk>>>> taken;
+        {
+            const std::lock_guard guard(log.threads_mutex);
+            for (auto thread = log.threads.begin(); thread != log.threads.end();) {
+                const bool exited = (*thread)->exited;
+                auto& chunks = taken.emplace_back((*thread)->thread, 0).second;
+                {
+                    const std::lock_guard own((*thread)->lock);
+                    chunks.swap((*thread)->chunks);
+                }
+                thread = exited ? log.threads.erase(thread) : thread + 1;
+            }
         }
-        thread->chunks.clear();
-    }
-    const auto exited = [](const auto& thread) { return thread->exited.load(); };
-    log.threads.erase(std::remove_if(log.threads.begin(), log.threads.end(), exited), log.threads.end());
+        std::string strings;
+        {
+            const std::lock_guard guard(log.strings_mutex);
+            while (log.strings_taken < log.strings.size())
+                strings.append(log.strings[log.strings_taken++]).push_back('\0');
+        }
+        const auto emit = [&](GpChunkType type, uint32_t thread, const void* payload, size_t size) {
+            const GpChunkHeader head = header(type, thread, size);
+            sink(context, &head, sizeof head);
+            sink(context, payload, size);
+        };
+        if (!strings.empty()) emit(GP_CHUNK_STRINGS, 0, strings.data(), strings.size());
+        for (auto& [thread, chunks] : taken) {
+            for (auto& chunk : chunks) {
+                emit(GP_CHUNK_RECORDS, thread, chunk->records, chunk->count * sizeof(GpRecord));
+                recycle(log, std::move(chunk));
+            }
+        }
+    });
 }
 
 void gp_set_origin_reader(GpOrigin (*reader)()) { origin_reader = reader; }

@@ -4,7 +4,8 @@
 
 #include <stdint.h>
 
-enum { GP_LAYOUT_VERSION = 1 };
+// A spool is these chunks in a file. Its version covers the facts, which record/raw/spool.py reads.
+enum { GP_LAYOUT_VERSION = 1, GP_SPOOL_VERSION = 1 };
 
 enum GpChunkType { GP_CHUNK_RECORDS = 1, GP_CHUNK_STRINGS = 2, GP_CHUNK_FACTS = 3 };
 
@@ -35,7 +36,7 @@ typedef struct {
 enum GpRecordKind {
     GP_FRAME = 1,    // stack: own id; span: caller's id; a: file; b: first line << 32 | line
     GP_SAMPLE,       // a: the sampled thread
-    GP_SPAN_BEGIN,   // variant: GpSpanKind; span: parent; a: own id
+    GP_SPAN_BEGIN,   // variant: GpSpanKind; unit: GpSpanTrait; span: parent; a: own id; b: Kokkos's device id
     GP_SPAN_END,     // variant: 1 if it was left open and closed for the user
     GP_SPAN_DETAIL,  // name: pattern or direction; stack: dtype; a, b: flops and bytes, as doubles
     GP_SPAN_EVENT,   // a: nanoseconds between its two CUDA events
@@ -48,7 +49,8 @@ enum GpRecordKind {
                       // the low end; b: block 11:11:8, registers 10, shared bytes 24
     GP_COPY,          // as a kernel; variant: GpDirection and GP_COPY_PINNED; a: bytes
     GP_MEMSET,        // as a kernel; a: bytes
-    GP_ALLOC,         // variant: GpAllocator; unit: GpSpace; a: address; b: bytes
+    GP_ALLOC,         // variant: GpAllocator; unit: GpSpace; a: address; b: bytes;
+                      // from Kokkos, name: label; end_ns: the name of GP_NAMED_SPACE
     GP_FREE,          // as an allocation; b: bytes, if a pool held it before the recording
     GP_ALLOC_FAILED,  // b: bytes
     GP_POOL_LEVEL,    // unit: GpSpace; b: bytes reserved
@@ -56,9 +58,19 @@ enum GpRecordKind {
     GP_UNLABEL,       // a: address
     GP_COUNTER,       // variant: GpEdge; span: 0 for the whole recording; a: the reading, as a double
     GP_GAUGE,         // unit: device + 1, or 0 for the process; a: the reading, as a double
+    GP_METADATA,      // variant: 1 if the value is JSON; name: key; a: value
 };
 
 enum GpSpanKind { GP_STAGE, GP_REGION, GP_SECTION, GP_LABELLED_KERNEL, GP_DEEP_COPY, GP_FENCE, GP_MARK, GP_STATEMENT };
+
+enum GpSpanTrait {
+    GP_FOR = 1,
+    GP_REDUCE = 2,
+    GP_SCAN = 3,
+    GP_FROM_KOKKOS = 4,
+    GP_FROM_NVTX = 8,
+    GP_FENCED = 16,  // Kokkos waits for the device around it
+};
 
 enum GpCallKind {
     GP_CALL_LAUNCH,
@@ -74,11 +86,11 @@ enum GpCallKind {
 };
 
 enum GpDirection { GP_H2D, GP_D2H, GP_D2D, GP_P2P, GP_H2H, GP_COPY_PINNED = 0x10 };
-enum GpAllocator { GP_BY_NUMPY, GP_BY_POOL, GP_BY_CUPY, GP_BY_DRIVER };
+enum GpAllocator { GP_BY_NUMPY, GP_BY_POOL, GP_BY_CUPY, GP_BY_DRIVER, GP_BY_KOKKOS };
 enum GpLabelFlag {
     GP_LABEL_EARLIER = 1,  // given before the recording
     GP_LABEL_POOLED = 2,
     GP_LABEL_FOREIGN = 4,  // not memory that we track: it names copies only
 };
 enum GpEdge { GP_AT_BEGIN, GP_AT_END };
-enum GpSpace { GP_HOST, GP_PINNED, GP_MANAGED, GP_FIRST_DEVICE };
+enum GpSpace { GP_HOST, GP_PINNED, GP_MANAGED, GP_FIRST_DEVICE, GP_NAMED_SPACE = 0xFFFF };

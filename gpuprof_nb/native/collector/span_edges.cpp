@@ -30,14 +30,18 @@ struct State {
     int missed_starts = 0;
 };
 
-thread_local std::vector<PushedRange> pushed;
+// Never destroyed, as exit handlers run after thread_local destructors.
+std::vector<PushedRange>& pushed() {
+    thread_local auto* const ranges = new std::vector<PushedRange>;
+    return *ranges;
+}
 
 bool is_region(int kind) { return kind <= GP_LABELLED_KERNEL; }
 bool has_counters(int kind) { return kind != GP_MARK && kind != GP_STATEMENT; }
 
 void push_range(const PushedRange& range) {
     nvtxRangePushA(interned(range.name).c_str());
-    pushed.push_back(range);
+    pushed().push_back(range);
 }
 
 void begin_range(uint32_t span, int kind, uint32_t name) {
@@ -55,11 +59,12 @@ void begin_range(uint32_t span, int kind, uint32_t name) {
 
 // NVTX has one stack a thread, but asyncio tasks end out of order: those above are pushed again.
 void end_range(uint32_t span) {
-    const auto own = std::find_if(pushed.begin(), pushed.end(), [&](const auto& each) { return each.span == span; });
-    if (own != pushed.end()) {
-        const std::vector<PushedRange> above(own + 1, pushed.end());
+    const auto own =
+        std::find_if(pushed().begin(), pushed().end(), [&](const auto& each) { return each.span == span; });
+    if (own != pushed().end()) {
+        const std::vector<PushedRange> above(own + 1, pushed().end());
         for (size_t left = above.size() + 1; left > 0; --left) nvtxRangePop();
-        pushed.erase(own, pushed.end());
+        pushed().erase(own, pushed().end());
         for (const PushedRange& range : above) push_range(range);
         return;
     }
@@ -90,16 +95,20 @@ void count_open_regions(int change) {
 
 using namespace gpuprof;
 
-void gp_span_begin(uint32_t id, int kind, uint32_t name, GpOrigin origin, int from_nvtx) {
+void gp_span_begin(const GpSpanStart* span) {
     if (const int wanted = process_wide<State>().forwarders.load(std::memory_order_relaxed)) {
         without_throwing([&] {
-            if ((wanted & GP_TO_CUDA_PROFILER) != 0 && is_region(kind)) count_open_regions(1);
-            if ((wanted & GP_TO_NVTX) != 0 && from_nvtx == 0) begin_range(id, kind, name);
+            if ((wanted & GP_TO_CUDA_PROFILER) != 0 && is_region(span->kind)) count_open_regions(1);
+            if ((wanted & GP_TO_NVTX) != 0 && (span->traits & GP_FROM_NVTX) == 0)
+                begin_range(span->id, span->kind, span->name);
         });
     }
-    if (has_counters(kind)) gp_counters_read(id, GP_AT_BEGIN);
-    const GpRecord record{
-        GP_SPAN_BEGIN, static_cast<uint8_t>(kind), 0, name, origin.stack, origin.span, gp_now_ns(), 0, id, 0};
+    if (has_counters(span->kind)) gp_counters_read(span->id, GP_AT_BEGIN);
+    const GpRecord record{GP_SPAN_BEGIN, static_cast<uint8_t>(span->kind),
+                          span->traits,  span->name,
+                          span->stack,   span->parent,
+                          gp_now_ns(),   0,
+                          span->id,      span->device};
     gp_append(&record);
 }
 
@@ -122,7 +131,7 @@ int gp_forward_stop(int forwarder) {
     state.forwarders &= ~forwarder;
     const std::lock_guard guard(state.mutex);
     if (forwarder == GP_TO_NVTX) {
-        for (; !pushed.empty(); pushed.pop_back()) nvtxRangePop();
+        for (; !pushed().empty(); pushed().pop_back()) nvtxRangePop();
         for (const auto& section : state.sections) nvtxRangeEnd(section.second);
         state.sections.clear();
         return 0;

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <string>
 
 namespace gpuprof {
 
@@ -27,6 +28,13 @@ T& process_wide() {
         return new T;
     }();
     return *instance;
+}
+
+inline void append_utf8(std::string& text, uint32_t point) {
+    const unsigned tail = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+    constexpr unsigned kLead[] = {0x00, 0xC0, 0xE0, 0xF0};
+    text += static_cast<char>(kLead[tail] | (point >> (6 * tail)));
+    for (unsigned left = tail; left > 0; --left) text += static_cast<char>(0x80U | ((point >> (6 * (left - 1))) & 63U));
 }
 
 inline uint64_t bits_of(double value) {

@@ -34,7 +34,7 @@ inline void log_allocation(GpRecordKind kind, int allocator, int space, uint64_t
     if (kind != GP_FREE) {
         const GpOrigin origin = read_origin();
         record.stack = origin.stack;
-        record.span = origin.span;
+        record.span = gp_innermost_span(origin.span);
     }
     record.start_ns = gp_now_ns();
     gp_append(&record);

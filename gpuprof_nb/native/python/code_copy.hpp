@@ -9,6 +9,7 @@
 
 #include "collector.h"
 #include "memory_readers.hpp"
+#include "support.hpp"
 
 namespace gpuprof {
 
@@ -61,13 +62,6 @@ inline bool is_live(PyObject* header, PyTypeObject* type) {
     first_word &= 0xFFFF'FFFF'FFFFULL;  // Python 3.14 keeps flags in the top 16 bits
 #endif
     return Py_TYPE(header) == type && first_word != 0 && first_word <= UINT32_MAX;
-}
-
-inline void append_utf8(std::string& text, uint32_t point) {
-    const unsigned tail = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-    constexpr unsigned kLead[] = {0x00, 0xC0, 0xE0, 0xF0};
-    text += static_cast<char>(kLead[tail] | (point >> (6 * tail)));
-    for (unsigned left = tail; left > 0; --left) text += static_cast<char>(0x80U | ((point >> (6 * (left - 1))) & 63U));
 }
 
 template <class Memory>

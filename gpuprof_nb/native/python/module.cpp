@@ -18,15 +18,59 @@ std::atomic<uintptr_t> recording_thread{0};
 thread_local uint32_t borrowed_stack = 0;
 thread_local int64_t borrowed_at_ns = 0;
 
+void attach() {
+    recording_thread = reinterpret_cast<uintptr_t>(PyThreadState_Get());
+    spans::start();
+    gp_set_origin_reader(read_origin);
+}
+
 PyObject* start(PyObject*, PyObject* max_bytes) {
     const size_t limit = PyLong_AsSize_t(max_bytes);
     if (PyErr_Occurred() != nullptr) return nullptr;
     if (gp_start(limit) == 0) Py_RETURN_FALSE;
-    recording_thread = reinterpret_cast<uintptr_t>(PyThreadState_Get());
-    spans::start();
-    gp_set_origin_reader(read_origin);
+    attach();
     Py_RETURN_TRUE;
 }
+
+PyObject* start_standalone(PyObject*, PyObject*) {
+    if (gp_standalone_start() == 0) Py_RETURN_FALSE;
+    attach();
+    Py_RETURN_TRUE;
+}
+
+PyObject* note_standalone(PyObject*, PyObject* args) {
+    const char* component = nullptr;
+    const char* warning = nullptr;
+    if (PyArg_ParseTuple(args, "ss", &component, &warning) == 0) return nullptr;
+    gp_standalone_note(component, warning);
+    Py_RETURN_NONE;
+}
+
+PyObject* finish_standalone(PyObject*, PyObject*) {
+    gp_set_origin_reader(nullptr);
+    stacks::stop();
+    {
+        const WithoutGil released;
+        gp_standalone_finish();
+    }
+    Py_RETURN_NONE;
+}
+
+PyObject* log_metadata(PyObject*, PyObject* args) {
+    const char* key = nullptr;
+    const char* json = nullptr;
+    if (PyArg_ParseTuple(args, "ss", &key, &json) == 0) return nullptr;
+    gp_log_metadata(key, json, 1);
+    Py_RETURN_NONE;
+}
+
+PyObject* kokkos_listen(PyObject*, PyObject* args) {
+    const char* filter = nullptr;
+    if (PyArg_ParseTuple(args, "s", &filter) == 0) return nullptr;
+    return PyBool_FromLong(gp_kokkos_listen(filter));
+}
+
+PyObject* kokkos_inits(PyObject*, PyObject*) { return PyLong_FromLong(gp_kokkos_inits()); }
 
 struct Output {
     PyObject* bytes = PyByteArray_FromStringAndSize(nullptr, 0);
@@ -111,6 +155,12 @@ PyObject* log_label(PyObject*, PyObject* args) {
 
 PyMethodDef functions[] = {
     {"start", start, METH_O, nullptr},
+    {"start_standalone", start_standalone, METH_NOARGS, nullptr},
+    {"note_standalone", note_standalone, METH_VARARGS, nullptr},
+    {"finish_standalone", finish_standalone, METH_NOARGS, nullptr},
+    {"log_metadata", log_metadata, METH_VARARGS, nullptr},
+    {"kokkos_listen", kokkos_listen, METH_VARARGS, nullptr},
+    {"kokkos_inits", kokkos_inits, METH_NOARGS, nullptr},
     {"stop", stop, METH_NOARGS, nullptr},
     {"start_stacks", start_stacks, METH_O, nullptr},
     {"start_sampler", start_sampler, METH_NOARGS, nullptr},

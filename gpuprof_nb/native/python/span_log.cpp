@@ -98,9 +98,17 @@ span_log::Outcome span_log::begin(Entry& entry, PyObject* label, uint32_t parent
         if (!is_kept(label)) return Outcome::kFilteredOut;
         if (interrupted()) return Outcome::kInterrupted;
     }
+    const bool nests = entry.kind != GP_SECTION && entry.kind != GP_STATEMENT;
     entry.id = gp_new_span();
     if (!notify(entry, label) || !record_event(gp_events_begin, entry)) return Outcome::kInterrupted;
-    gp_span_begin(entry.id, entry.kind, intern(label), {read_origin().stack, parent, 0}, from_nvtx ? 1 : 0);
+    const GpSpanStart span{entry.id,
+                           entry.kind,
+                           intern(label),
+                           read_origin().stack,
+                           nests ? gp_innermost_span(parent) : 0,
+                           from_nvtx ? uint16_t{GP_FROM_NVTX} : uint16_t{0},
+                           0};
+    gp_span_begin(&span);
     return Outcome::kLogged;
 }
 

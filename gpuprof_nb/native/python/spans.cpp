@@ -279,7 +279,7 @@ PyObject* close_span(PyObject*, PyObject* argument) {
 PyObject* log_flops(PyObject*, PyObject* argument) {
     const double flops = PyFloat_AsDouble(argument);
     if (PyErr_Occurred() != nullptr) return nullptr;
-    log_flops_in(id_of(current_scope()), flops);
+    log_flops_in(gp_innermost_span(id_of(current_scope())), flops);
     Py_RETURN_NONE;
 }
 

@@ -24,7 +24,7 @@ class CpuCounters(CounterGroup):
         if not all(failures):
             return None
         if failures[0] in (errno.EACCES, errno.EPERM):
-            return "perf events are not allowed. Set kernel.perf_event_paranoid to 2 or less; a container needs CAP_PERFMON."
+            return "perf events are forbidden. Set kernel.perf_event_paranoid to 2; a container needs CAP_PERFMON."
         return "this machine shows no hardware counters. Use bare metal, or a virtual machine with a virtual PMU."
 
     def start(self) -> None:

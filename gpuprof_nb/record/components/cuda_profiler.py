@@ -17,4 +17,6 @@ class CudaProfiler(Component):
 
     def stop(self) -> None:
         if core.forward_stop(_TO_CUDA_PROFILER):
-            self.session.warn("cuda_profiler could not start in a region that began before CUDA did. Run the cell again.")
+            self.session.warn(
+                "cuda_profiler could not start in a region that began before CUDA did. Run the cell again."
+            )

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 from gpuprof_nb.record.components.base import Component, UnavailableError
@@ -5,6 +6,7 @@ from gpuprof_nb.record.cuda import cupti, driver
 from gpuprof_nb.record.cuda.cupy_pinned import CupyPinned
 from gpuprof_nb.record.cuda.cupy_pools import CupyPools
 from gpuprof_nb.record.patches import Patches
+from gpuprof_nb.record.session import Session
 
 
 class DeviceMemory(Component):
@@ -22,17 +24,16 @@ class DeviceMemory(Component):
         except UnavailableError as error:
             told = any(str(error) in warning for warning in self.session.warnings)
             self.session.warn(f"device_memory sees only CuPy's memory{' without CUPTI.' if told else f': {error}'}")
-        self._patches.when_imported("cupy", self._follow_cupy)
-
-    def _follow_cupy(self, cupy: Any) -> None:
-        # This may run inside the user's `import cupy`, which must succeed whatever happens here.
-        for follower in (CupyPools, CupyPinned):
-            try:
-                follower(cupy, self.session, self._patches)
-            except Exception as error:
-                self.session.warn(
-                    f"device_memory could not follow this CuPy ({error!r}), so its arrays may be missing."
-                )
+        self._patches.when_imported("cupy", partial(follow_cupy, session=self.session, patches=self._patches))
 
     def stop(self) -> None:
         self._patches.close()
+
+
+def follow_cupy(cupy: Any, session: Session, patches: Patches) -> None:
+    """This may run inside the user's `import cupy`, which must succeed whatever happens here."""
+    for follower in (CupyPools, CupyPinned):
+        try:
+            follower(cupy, session, patches)
+        except Exception as error:
+            session.warn(f"device_memory could not follow this CuPy ({error!r}), so its arrays may be missing.")

@@ -23,7 +23,9 @@ class GpuPower(Component):
     def unavailable(self) -> str | None:
         if not driver.gpu_present():
             return driver.NO_GPU
-        return None if find_spec("pynvml") else "NVML's bindings are missing. Install them with: pip install nvidia-ml-py"
+        return (
+            None if find_spec("pynvml") else "NVML's bindings are missing. Install them with: pip install nvidia-ml-py"
+        )
 
     def start(self) -> None:
         import pynvml
@@ -49,7 +51,9 @@ class GpuPower(Component):
             self._thread.join()
             self._sample()
             if self._throttled_by:
-                self.session.warn(f"The GPU's clocks were lowered by {' and '.join(self._throttled_by)}, which slows kernels.")
+                self.session.warn(
+                    f"The GPU's clocks were lowered by {' and '.join(self._throttled_by)}, which slows kernels."
+                )
             if self._handles and not self._has_power:
                 self.session.warn("gpu_power has no energy figures, as NVML does not report this GPU's power.")
         self._nvml.nvmlShutdown()
@@ -79,7 +83,9 @@ class GpuPower(Component):
         """The plain power query is an average over a second, from Ampere on."""
         nvml = self._nvml
         [field] = nvml.nvmlDeviceGetFieldValues(handle, [nvml.NVML_FI_DEV_POWER_INSTANT])
-        milliwatts = field.value.uiVal if field.nvmlReturn == nvml.NVML_SUCCESS else nvml.nvmlDeviceGetPowerUsage(handle)
+        milliwatts = (
+            field.value.uiVal if field.nvmlReturn == nvml.NVML_SUCCESS else nvml.nvmlDeviceGetPowerUsage(handle)
+        )
         self._has_power = True
         return float(milliwatts) / 1000
 

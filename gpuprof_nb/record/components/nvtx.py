@@ -13,7 +13,9 @@ class Nvtx(Component):
     def start(self) -> None:
         core.forward_start(_TO_NVTX)
         if not os.environ.get("NVTX_INJECTION64_PATH"):
-            self.session.warn("nvtx has no tool to forward to. Start the kernel under one, as in `nsys profile jupyter lab`.")
+            self.session.warn(
+                "nvtx has no tool to forward to. Start the kernel under one, as in `nsys profile jupyter lab`."
+            )
 
     def stop(self) -> None:
         core.forward_stop(_TO_NVTX)

@@ -21,6 +21,10 @@ def check(component: object) -> None:
         raise BadTypeError(f"Expected a subclass of kp.Component or an instance of one, not {component!r}.")
 
 
+def is_users(component: type[Component]) -> bool:
+    return issubclass(component, _UsersComponent)
+
+
 def adapt(name: str, load: Callable[[], Any]) -> type[Component]:
     return type(name, (_UsersComponent,), {"name": name, "_load": staticmethod(load)})
 

@@ -27,7 +27,7 @@ def unavailable(chosen_library: str) -> str | None:
         return "this process was forked from one that used CUPTI."
     if not chosen_library and not driver.gpu_present():
         return driver.NO_GPU
-    return None if chosen_library or _find() else f"NVIDIA's CUPTI library was not found. {_INSTALL}"
+    return None if chosen_library or find() else f"NVIDIA's CUPTI library was not found. {_INSTALL}"
 
 
 def claim(session: Session) -> None:
@@ -98,7 +98,7 @@ def _subscribe(session: Session) -> None:
         raise UnavailableError(reason)
     if rival := rivals.running():
         raise UnavailableError(f"{rival} is running, and CUPTI serves one profiler at a time. Stop it first.")
-    path = session.cupti_library or _find() or ""
+    path = session.cupti_library or find() or ""
     _loaded_by, _api_version = os.getpid(), core.cupti_load(os.fsencode(path))
     if _api_version < _CUDA_12_0:
         why = core.cupti_error() if _api_version == 0 else "it is older than CUDA 12"
@@ -128,7 +128,7 @@ def _holder() -> str:
     return core.cupti_error().removeprefix("CUPTI for ").replace("<not provided>", "")
 
 
-def _find() -> str | None:
+def find() -> str | None:
     """The copy that is loaded already, as two in one process do not work; else the installed one."""
     with open("/proc/self/maps", "rb") as maps:
         if loaded := re.search(rb" (/.*/libcupti[-.\w]*\.so[.\d]*)$", maps.read(), re.MULTILINE):

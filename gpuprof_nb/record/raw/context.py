@@ -15,8 +15,10 @@ class RowFinder:
     """Turns the collector's ids into row numbers; NONE for an id that has no row."""
 
     def __init__(self, ids: NDArray[Any]) -> None:
-        self._rows = np.full(int(ids.max(initial=0)) + 2, NONE, np.int32)
-        self._rows[ids] = np.arange(len(ids))
+        # Ids are dense unless a file is damaged, and then one must not ask for gigabytes.
+        plausible = np.flatnonzero((ids > 0) & (ids < 16 * len(ids) + (1 << 24)))
+        self._rows = np.full(int(ids[plausible].max(initial=0)) + 2, NONE, np.int32)
+        self._rows[ids[plausible]] = plausible
 
     def __call__(self, ids: NDArray[Any]) -> Ints:
         return self._rows.take(ids, mode="clip")
@@ -39,7 +41,7 @@ class Decoding:
     def text(self, ids: NDArray[Any]) -> Ints:
         """The collector's string ids as the trace's. Strings that no table uses are left behind."""
         known = self.raw.strings
-        ids = np.where(ids < len(known), ids, 0).astype(np.intp)
+        ids = np.where((ids >= 0) & (ids < len(known)), ids, 0).astype(np.intp)
         translated = np.zeros(len(known), np.int32)
         for used in np.flatnonzero(np.bincount(ids)):
             translated[used] = self.strings.id(known[used])

@@ -1,6 +1,8 @@
 """Turns a raw recording into a trace."""
 
+import json
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +30,13 @@ def decode(raw: RawRecording) -> Trace:
     gauges = decode_gauges(decoding)
     counters = decode_counters(decoding, spans, gauges)
     return Trace(
-        replace(decoding.info, warnings=decoding.warnings, dropped=decoding.dropped, loose_flops=loose_flops),
+        replace(
+            decoding.info,
+            warnings=decoding.warnings,
+            dropped=decoding.dropped,
+            loose_flops=loose_flops,
+            metadata=_metadata(decoding),
+        ),
         decoding.strings.frozen(),
         stacks=decoding.stacks,
         sources=sources,
@@ -41,6 +49,14 @@ def decode(raw: RawRecording) -> Trace:
         gauges=gauges,
         samples=_decode_samples(decoding),
     )
+
+
+def _metadata(decoding: Decoding) -> dict[str, Any]:
+    strings, logged = decoding.raw.strings, decoding.raw.of_kind(Kind.METADATA)
+    return decoding.info.metadata | {
+        strings[key]: json.loads(strings[value]) if is_json else strings[value]
+        for is_json, key, value in logged.rows[["variant", "name", "a"]].tolist()
+    }
 
 
 def _decode_samples(decoding: Decoding) -> Samples:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gpuprof_nb.errors import FileError
 
 VERSION = 1
-_MAGIC = b"KPCH"
+MAGIC = b"KPCH"
 _HEADER = struct.Struct("<4sHHII")
 _RECORDS, _STRINGS, _FACTS = 1, 2, 3
 
@@ -34,16 +34,20 @@ RECORD = np.dtype(
 Kind = IntEnum(
     "Kind",
     "FRAME SAMPLE SPAN_BEGIN SPAN_END SPAN_DETAIL SPAN_EVENT FLOPS EXTRA_POP CALL_NAME CALL KERNEL "
-    "COPY MEMSET ALLOC FREE ALLOC_FAILED POOL_LEVEL LABEL UNLABEL COUNTER GAUGE",
+    "COPY MEMSET ALLOC FREE ALLOC_FAILED POOL_LEVEL LABEL UNLABEL COUNTER GAUGE METADATA",
 )
-Allocator = IntEnum("Allocator", "NUMPY POOL CUPY DRIVER", start=0)
+Allocator = IntEnum("Allocator", "NUMPY POOL CUPY DRIVER KOKKOS", start=0)
 Space = IntEnum("Space", "HOST PINNED MANAGED FIRST_DEVICE", start=0)
 LabelFlag = IntFlag("LabelFlag", "EARLIER POOLED FOREIGN")
+PATTERN_BITS, FROM_KOKKOS, FENCED = 3, 4, 16
+NAMED_SPACE = 0xFFFF
 AT_BEGIN, AT_END = 0, 1
 CALL_BORROWED, CALL_IDLE, COPY_PINNED = 0x40, 0x80, 0x10
 
 
 def space_name(code: int) -> str:
+    if code == NAMED_SPACE:
+        return ""
     return f"cuda:{code - Space.FIRST_DEVICE}" if code >= Space.FIRST_DEVICE else Space(code).name.lower()
 
 
@@ -72,6 +76,7 @@ class RawRecording:
     records: Records
     strings: list[str]
     facts: dict[str, Any] = field(default_factory=dict)
+    is_whole: bool = True  # it ends where a chunk does
 
     def __post_init__(self) -> None:
         self._kinds = np.ascontiguousarray(self.records["kind"])
@@ -90,8 +95,10 @@ def parse(data: bytes | bytearray) -> RawRecording:
     facts: dict[str, Any] = {}
     while at + _HEADER.size <= len(view):
         magic, version, kind, thread, size = _HEADER.unpack_from(view, at)
-        if magic != _MAGIC or version != VERSION:
-            raise FileError(f"The raw recording is damaged, or not of version {VERSION}, at byte {at}.")
+        if magic == MAGIC and version > VERSION:
+            raise FileError(f"it has format version {version}, and this gpuprof_nb reads up to {VERSION}. Upgrade it")
+        if magic != MAGIC:
+            break
         at += _HEADER.size + size
         payload = view[at - size : at]
         if kind == _RECORDS:
@@ -99,18 +106,18 @@ def parse(data: bytes | bytearray) -> RawRecording:
             threads.append(thread)
         elif kind == _STRINGS:
             strings += str(payload, "utf-8", "replace").split("\0")[:-1]
-        elif kind == _FACTS:
-            facts.update(json.loads(bytes(payload)))
+        elif kind == _FACTS and len(payload) == size:
+            facts.update(json.loads(str(payload, "utf-8", "replace")))
     rows = np.frombuffer(bytearray().join(chunks), RECORD)
     counts = [len(chunk) // RECORD.itemsize for chunk in chunks]
-    return RawRecording(Records(rows, np.repeat(np.array(threads, np.uint32), counts)), strings, facts)
+    return RawRecording(Records(rows, np.repeat(np.array(threads, np.uint32), counts)), strings, facts, at == len(view))
 
 
 def serialise(raw: RawRecording) -> bytes:
     """The inverse of `parse`."""
 
     def chunk(kind: int, payload: bytes, thread: int = 0) -> bytes:
-        return _HEADER.pack(_MAGIC, VERSION, kind, thread, len(payload)) + payload
+        return _HEADER.pack(MAGIC, VERSION, kind, thread, len(payload)) + payload
 
     chunks = [
         chunk(_FACTS, json.dumps(raw.facts).encode()),

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from gpuprof_nb.model.schema import BEFORE, NEVER, Allocations, PoolLevels
 from gpuprof_nb.model.table import NONE, Bools, Ints
+from gpuprof_nb.record.raw import kokkos
 from gpuprof_nb.record.raw.context import Decoding
 from gpuprof_nb.record.raw.labels import Labels
 from gpuprof_nb.record.raw.layout import Allocator, Kind, LabelFlag, Space, space_name
 
 
 def decode_allocations(decoding: Decoding, labels: Labels) -> Allocations:
-    events = decoding.raw.of_kind(Kind.ALLOC, Kind.FREE)
+    events = kokkos.own_allocations(decoding, decoding.raw.of_kind(Kind.ALLOC, Kind.FREE))
     # A pool's first array has the address of the pool's own block, so the driver's are kept apart.
     key = events["a"] * 2 + (events["variant"] == Allocator.DRIVER)
     order = np.lexsort((events["start_ns"], key))
@@ -24,10 +25,12 @@ def decode_allocations(decoding: Decoding, labels: Labels) -> Allocations:
     followed = np.append(key[1:] == key[:-1], False)[: len(key)]
     is_old = ~is_new & ~np.roll(followed & is_new, 1) & (events["b"] > 0)
     kept = is_new | is_old
+    kept &= ~kokkos.unknown_frees(decoding, events, is_old)
     records = events.where(kept)
+    from_kokkos = records["variant"] == Allocator.KOKKOS
     columns = {
-        "space": records["unit"],
-        "label": np.zeros(len(records), np.int32),
+        "space": np.where(from_kokkos, decoding.text(records["end_ns"]), _space_texts(decoding, records["unit"])),
+        "label": decoding.text(records["name"]),
         "thread": records.thread,
         "stack": decoding.stack_rows(records["stack"]),
         "span": decoding.span_rows(records["span"]),
@@ -35,11 +38,11 @@ def decode_allocations(decoding: Decoding, labels: Labels) -> Allocations:
         "end_ns": np.where(is_new, np.where(followed, np.roll(time_ns, -1), NEVER), time_ns)[kept],
         "bytes": records["b"].astype(np.int64),
         "pooled": records["variant"] == Allocator.POOL,
+        "from_kokkos": from_kokkos,
     }
     unmatched = _attach_labels(columns, key[kept], labels)
     older = _older_arrays(decoding, labels, unmatched)
     columns = {name: np.concatenate([values, older[name]]) for name, values in columns.items()}
-    columns["space"] = _space_texts(decoding, columns["space"])
     by_time = np.argsort(columns["start_ns"], kind="stable")
     _warn_of_failures(decoding)
     return Allocations.of(len(by_time), **{name: values[by_time] for name, values in columns.items()})
@@ -91,7 +94,7 @@ def _older_arrays(decoding: Decoding, labels: Labels, unmatched: Bools) -> dict[
     # An address holds one array at a time, so any later one there was made out of our sight.
     rows = rows[np.unique(labels.address[rows], return_index=True)[1]]
     return {
-        "space": labels.space[rows],
+        "space": _space_texts(decoding, labels.space[rows]),
         "label": labels.name[rows],
         "thread": np.zeros(len(rows), np.uint32),
         "stack": np.full(len(rows), NONE),
@@ -100,6 +103,7 @@ def _older_arrays(decoding: Decoding, labels: Labels, unmatched: Bools) -> dict[
         "end_ns": labels.end_ns[rows],
         "bytes": labels.bytes[rows].astype(np.int64),
         "pooled": (labels.flags[rows] & LabelFlag.POOLED) != 0,
+        "from_kokkos": np.zeros(len(rows), bool),
     }
 
 

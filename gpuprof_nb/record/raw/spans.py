@@ -4,6 +4,7 @@ import numpy as np
 
 from gpuprof_nb.model.schema import SpanKind, Spans, Stacks
 from gpuprof_nb.model.table import NONE, Ints
+from gpuprof_nb.record.raw import kokkos
 from gpuprof_nb.record.raw.context import Decoding, RowFinder
 from gpuprof_nb.record.raw.layout import Kind, Records
 
@@ -44,6 +45,7 @@ def decode_spans(decoding: Decoding) -> tuple[Spans, float]:
     has_logged = np.bincount(slot, minlength=count + 1)[1:] > 0
     flops = np.where(has_logged, np.nan_to_num(flops) + logged_flops[1:], flops)
 
+    kokkos_columns = kokkos.describe_spans(decoding, begins, pattern, dtype)
     _warn_of_imbalance(decoding, begins.where(left_open))
     parent = rows_of(begins["span"])
     spans = Spans.of(
@@ -58,8 +60,7 @@ def decode_spans(decoding: Decoding) -> tuple[Spans, float]:
         event_ns=event_ns,
         flops=flops,
         bytes=size,
-        pattern=pattern,
-        dtype=dtype,
+        **kokkos_columns,
     )
     return spans, float(logged_flops[0])
 
@@ -86,8 +87,8 @@ def _stacks(decoding: Decoding, begins: Records) -> Ints:
 
 def _warn_of_imbalance(decoding: Decoding, left_open: Records) -> None:
     left_open = left_open.where(left_open["variant"] != SpanKind.STATEMENT)
-    # Past the memory cap, a missing end says nothing about the user's code.
-    if len(left_open) and not decoding.raw.facts.get("over_cap"):
+    # Past the memory cap, or after a crash, a missing end says nothing about the user's code.
+    if len(left_open) and not decoding.raw.facts.get("over_cap") and decoding.raw.facts.get("complete", True):
         first = np.sort(np.unique(left_open["name"], return_index=True)[1])
         named = [
             f"{decoding.raw.strings[left_open['name'][row]]!r}{decoding.place(left_open['stack'][row])}"
@@ -101,5 +102,5 @@ def _warn_of_imbalance(decoding: Decoding, left_open: Records) -> None:
     if len(pops):
         times = f" ({len(pops)} times in all)" if len(pops) > 1 else ""
         decoding.warnings.append(
-            f"pop_region(){decoding.place(pops['stack'][0])} had no pushed region to close, and was ignored{times}."
+            f"A pop{decoding.place(pops['stack'][0])} had no pushed region to close, and was ignored{times}."
         )

@@ -1,0 +1,111 @@
+#include "spool.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "collector.h"
+
+namespace gpuprof {
+namespace {
+
+constexpr size_t kBufferBytes = 4096;
+
+struct Writer {
+    int file;
+    size_t& size;
+    size_t limit;
+    int failure = 0;
+    std::string small_pieces{};
+
+    void write_now(const char* bytes, size_t count) {
+        // Writing past the limit would raise SIGXFSZ, which ends the program.
+        if (failure == 0 && size + count > limit) failure = EFBIG;
+        while (failure == 0 && count > 0) {
+            const ssize_t written = write(file, bytes, count);
+            if (written < 0 && errno != EINTR) failure = errno;
+            if (written <= 0) continue;
+            const auto done = static_cast<size_t>(written);
+            gp_discount_io(0, done);
+            size += done;
+            bytes += done;
+            count -= done;
+        }
+    }
+
+    void flush() {
+        write_now(small_pieces.data(), small_pieces.size());
+        small_pieces.clear();
+    }
+
+    static void add(void* self, const void* bytes, size_t count) {
+        Writer& writer = *static_cast<Writer*>(self);
+        if (writer.small_pieces.size() + count > kBufferBytes) writer.flush();
+        if (count > kBufferBytes) return writer.write_now(static_cast<const char*>(bytes), count);
+        writer.small_pieces.append(static_cast<const char*>(bytes), count);
+    }
+};
+
+}  // namespace
+
+int Spool::create(const std::string& folder, const std::string& program) {
+    for (size_t end = folder.find('/', 1); end != std::string::npos; end = folder.find('/', end + 1)) {
+        mkdir(folder.substr(0, end).c_str(), 0777);
+    }
+    const std::string stem = folder + program.substr(0, 100) + '-' + std::to_string(getpid());
+    // Ranks on other machines may share the folder and the process id, and exec keeps the id.
+    for (int attempt = 1;; ++attempt) {
+        const std::string path = stem + (attempt == 1 ? "" : '-' + std::to_string(attempt)) + ".kspool";
+        const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        if (file < 0 && errno == EEXIST) continue;
+        if (file < 0) return errno;
+        close(file);
+        path_ = path;
+        return 0;
+    }
+}
+
+int Spool::append(const std::string& facts) {
+    rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    // Opened each time, as a program may close every descriptor and use the numbers again.
+    Writer writer{open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC), size_, limit.rlim_cur};
+    if (writer.file < 0) return errno;
+    const auto add_facts = [&] {
+        const GpChunkHeader header{
+            {'K', 'P', 'C', 'H'}, GP_LAYOUT_VERSION, GP_CHUNK_FACTS, 0, static_cast<uint32_t>(facts.size())};
+        Writer::add(&writer, &header, sizeof header);
+        Writer::add(&writer, facts.data(), facts.size());
+    };
+    // The first chunk says what the file is. Later facts follow the records that they speak for.
+    const bool is_first = size_ == 0;
+    if (is_first) add_facts();
+    gp_take_chunks(Writer::add, &writer);
+    if (!is_first) add_facts();
+    writer.flush();
+    close(writer.file);
+    return writer.failure;
+}
+
+std::string as_json(const std::string& text) {
+    std::string quoted = "\"";
+    for (const char each : text) {
+        char escaped[8] = {each};
+        if (each == '"' || each == '\\' || static_cast<unsigned char>(each) < ' ')
+            (void)std::snprintf(escaped, sizeof escaped, "\\u%04x", each);
+        quoted += escaped;
+    }
+    return quoted + '"';
+}
+
+std::string as_json(const std::vector<std::string>& texts) {
+    std::string list;
+    for (const std::string& text : texts) list += (list.empty() ? "" : ",") + as_json(text);
+    return '[' + list + ']';
+}
+
+}  // namespace gpuprof

@@ -1,0 +1,1 @@
+"""Programs that record themselves into spools: Kokkos and CUDA programs, and Python scripts."""

@@ -1,0 +1,99 @@
+"""One run of an outside program: its environment, and its processes' spools as one trace."""
+
+import os
+import signal
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from gpuprof_nb.errors import BadValueError, FileError
+from gpuprof_nb.model.combine import combine
+from gpuprof_nb.model.trace import RunInfo, Trace
+from gpuprof_nb.record import registry
+from gpuprof_nb.record.components.users import is_users
+from gpuprof_nb.record.cuda import cupti, driver
+from gpuprof_nb.record.native import core
+from gpuprof_nb.record.outside import environment
+from gpuprof_nb.record.raw import spool
+from gpuprof_nb.record.settings import resolve
+
+_NEED_OUR_PROCESS = ("cuda_event", "gpu_power")
+
+
+class OutsideRun:
+    def __init__(self, command: Sequence[str], name: str | None, folder: str, **options: object) -> None:
+        if not command:
+            raise BadValueError("There is no command to run. Put it after --, as in: -- ./app arguments")
+        self._command, self._folder = list(command), folder
+        self._name = os.path.basename(command[0]) if name is None else name
+        self.settings = {key: each.value for key, each in resolve(**options).items()}
+        chosen = self.settings["components"]
+        left_out = [each for each in chosen if each in _NEED_OUR_PROCESS or is_users(registry.COMPONENTS[each])]
+        self._components = [each for each in chosen if each not in left_out]
+        self._warnings = [
+            f"{each} is off: it does not work for outside programs." for each in left_out if each in chosen.named
+        ]
+        self.env = self._environment()
+        self._started, self._origin_ns = datetime.now().astimezone().isoformat(timespec="seconds"), core.now_ns()
+
+    def _environment(self) -> dict[str, str]:
+        settings, wanted = self.settings, self._components
+        env = {**os.environ, **environment.for_cuda_and_python(os.environ)}
+        if "kokkos" in wanted:
+            env |= environment.for_kokkos(os.environ)
+        if "nvtx" in wanted and "NVTX_INJECTION64_PATH" not in os.environ:
+            del env["NVTX_INJECTION64_PATH"]
+        return env | {
+            "KPROFILE_SPOOL_FOLDER": self._folder,
+            "KPROFILE_COMPONENTS": ",".join(wanted),
+            "KPROFILE_FILTER": settings["filter"],
+            "KPROFILE_LOG": str(settings["log"]),
+            "KPROFILE_CUPTI_LIBRARY": settings["cupti_library"],
+            "KPROFILE_CUPTI_FOUND": (cupti.find() or "") if driver.gpu_present() else "",
+        }
+
+    def collect(self, status: int) -> Trace:
+        wall_ns = core.now_ns() - self._origin_ns
+        traces, warnings = [], list(self._warnings)
+        for path in sorted(Path(self._folder).iterdir(), key=lambda each: each.stat().st_mtime_ns, reverse=True):
+            try:
+                traces.append(spool.load(path, self._origin_ns, read_sources=True))
+            except FileError:
+                warnings.append(f"The process {path.stem} left no readable records.")
+        if status:
+            how = (
+                f"was ended by signal {-status} ({signal.strsignal(-status)})"
+                if status < 0
+                else f"exited with status {status}"
+            )
+            warnings.insert(0, f"{self._name} {how}.")
+        if status < 0 and not traces:
+            warnings.append("This profile was cut short before its first record was written.")
+        elif not traces:
+            warnings.append("Nothing was recorded: the program did not start Kokkos, CUDA, NVTX or this Python.")
+        infos = [trace.info for trace in traces]
+        info = RunInfo(
+            name=self._name,
+            started=self._started,
+            components=list(dict.fromkeys(["wall_clock", *(name for each in infos for name in each.components)])),
+            body_ns=wall_ns,
+            wall_ns=wall_ns,
+            dropped=sum(each.dropped for each in infos),
+            warnings=list(dict.fromkeys([*warnings, *(warning for each in infos for warning in each.warnings)])),
+            metadata={key: value for each in reversed(infos) for key, value in each.metadata.items()}
+            | {"command": self._command, "exit_status": status, "processes": len(traces)},
+            filter=self.settings["filter"],
+            main_thread=infos[0].main_thread if infos else 0,
+            thread_names={key: name for each in infos for key, name in each.thread_names.items()},
+            device_names={key: name for each in infos for key, name in each.device_names.items()},
+            loose_flops=sum(each.loose_flops for each in infos),
+        )
+        trace = combine(traces, info)
+        return replace(trace, info=replace(info, main_file=_script(trace)))
+
+
+def _script(trace: Trace) -> str:
+    """The file of the first of the user's frames."""
+    files = trace.stacks.file[trace.stacks.is_users]
+    return trace.strings[files[0]] if len(files) else ""

@@ -1,0 +1,76 @@
+"""Records a whole Python process. It imports no NumPy, as a script may set its threads' number first."""
+
+import atexit
+import json
+import os
+from importlib import import_module
+from typing import Any, NoReturn
+
+from gpuprof_nb.record import sources
+from gpuprof_nb.record.native import core
+from gpuprof_nb.record.patches import Patches
+from gpuprof_nb.record.session import Session
+
+_NO_BASE_FRAME = -1
+_patches = Patches()
+_session = Session(tuple(os.environ.get("KPROFILE_COMPONENTS", "").split(",")), None)
+_running: list[str] = []
+
+
+def start() -> None:
+    if "host_memory" in _session.wanted:
+        _patches.when_imported("numpy", _follow_numpy)
+    if "device_memory" in _session.wanted:
+        _patches.when_imported("cupy", _follow_cupy)
+    _record()
+    os.register_at_fork(after_in_child=_record)
+    atexit.register(_finish)
+    # How multiprocessing's children end.
+    exit_at_once = os._exit
+
+    def finish_and_exit(status: int) -> NoReturn:
+        try:
+            _finish()
+        finally:
+            exit_at_once(status)
+
+    _patches.replace(os, "_exit", finish_and_exit)
+
+
+def _record() -> None:
+    if not core.start_standalone():
+        return
+    core.log_metadata(sources.FOLDERS_KEY, json.dumps(sources.library_folders()))
+    for name in _running:
+        core.note_standalone(name, "")
+    if "lines" in _session.wanted and core.KNOWS_FRAMES:
+        core.start_stacks(_NO_BASE_FRAME)
+        if core.start_sampler():
+            core.note_standalone("lines", "")
+
+
+def _runs(component: str) -> None:
+    _running.append(component)
+    core.note_standalone(component, "")
+
+
+def _follow_numpy(numpy: Any) -> None:
+    internals = getattr(numpy, "_core" if int(numpy.__version__.split(".")[0]) >= 2 else "", None)
+    if internals and core.hook_numpy(internals._multiarray_umath._ARRAY_API):
+        _runs("host_memory")
+
+
+def _follow_cupy(cupy: Any) -> None:
+    import_module("gpuprof_nb.record.components.device_memory").follow_cupy(cupy, _session, _patches)
+    _runs("device_memory")
+
+
+def _finish() -> None:
+    """Before the interpreter goes, as the sampler and the callbacks read its memory."""
+    core.stop_sampler()
+    try:
+        _patches.close()
+    finally:
+        for warning in _session.warnings:
+            core.note_standalone("", warning)
+        core.finish_standalone()

@@ -1,0 +1,83 @@
+"""Unmodified CUDA and Kokkos programs. The Kokkos ones need peclet-dem-cu13."""
+
+import importlib.metadata
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gpuprof_nb as kp
+from gpuprof_nb.record.cuda import cupti
+from support.kokkos import PECLET, cli, in_ipython, printed, recorded, run, tools
+from support.native import build
+from support.tables import line_with, only
+
+
+def profile_run(folder, *command):
+    done = run(cli("run", "-o", "out.kprof", "--", *command), folder)
+    return done, kp.load(folder / "out.kprof")
+
+
+@pytest.fixture(scope="module")
+def ranges(tmp_path_factory):
+    if not shutil.which("nvcc"):
+        pytest.skip("needs nvcc")
+    program = tmp_path_factory.mktemp("cuda") / "ranges"
+    subprocess.run(["nvcc", "-arch=native", Path(__file__).parents[1] / "support/ranges.cu", "-o", program], check=True)
+    return program
+
+
+@pytest.mark.parametrize("aborts", [False, True])
+def test_a_cuda_program(ranges, tmp_path, aborts):
+    done, profile = profile_run(tmp_path, ranges, *["abort"] * aborts)
+    assert done.returncode == 134 * aborts, done.stderr
+    assert only(profile.tree(), path=("loop", "add_one"), count=25).device_s > 0
+    assert only(profile.kernels(), name="spin", timer="cupti").total_s == pytest.approx(0.02, rel=0.03)
+    totals = profile.summary()
+    assert (totals["h2d_bytes"], totals["d2h_bytes"], totals["peak_bytes"]["cuda:0"]) == (4 << 20,) * 3
+    assert ["cut short" in each for each in profile.warnings] == [False, True] * aborts
+
+
+def test_a_cupy_script(tmp_path):
+    script = "import cupy as cp\nfrom cupyx.profiler import time_range\nx = cp.ones(1000)\n"
+    script += "with time_range('steps'):\n    for _ in range(10):\n        x += 1\nprint(float(x[0]))"
+    (tmp_path / "script.py").write_text(script)
+    done, profile = profile_run(tmp_path, sys.executable, "script.py")
+    assert (done.returncode, done.stdout, profile.warnings) == (0, "11.0\n", []), done.stderr
+    assert line_with(profile, "x += 1").kernels == 10
+    assert only(profile.tree(), label="steps").device_s == pytest.approx(line_with(profile, "x += 1").device_s)
+    assert only(profile.allocations(), space="cuda:0").bytes == 8000
+
+
+@pytest.mark.parametrize("how", ["cell", "run", "variable"])
+def test_kokkos_kernels_have_device_time_under_their_labels(how, tmp_path, record_property):
+    if not any(importlib.metadata.distributions(name="peclet-dem-cu13")):
+        pytest.skip("needs peclet-dem-cu13")
+    (tmp_path / "particles.py").write_text(PECLET)
+    command = [sys.executable, "particles.py"]
+    if how == "cell":
+        first = "%load_ext gpuprof_nb\nimport gpuprof_nb as kp\nkp.enable_kokkos()"
+        in_ipython([first, f"%%kprofile --save out.kprof\n{PECLET}"], tmp_path)
+        profile = kp.load(tmp_path / "out.kprof")
+    elif how == "run":
+        _, profile = profile_run(tmp_path, *command)
+        run(command, tmp_path, PRINTED=tmp_path / "printed", **tools(build("printing_tool", tmp_path)))
+        assert recorded(profile) == printed(tmp_path / "printed")
+    else:
+        found = {"KPROFILE_CUPTI_LIBRARY": cupti.find()}
+        assert run(command, tmp_path, **tools(kp.kokkos_library()), **found).returncode == 0
+        profile = kp.load(next(tmp_path.glob("*.kspool")))
+    kernels, totals = profile.kernels(), profile.summary()
+    labelled = kernels[kernels.grid.isna()]
+    record_property(
+        "kokkos", f"{labelled['count'].sum()} blocks, {labelled.launches.sum()} of {totals['kernel_count']} launches"
+    )
+    assert profile.warnings == []
+    assert labelled.launches.sum() >= 0.98 * totals["kernel_count"] > 500
+    assert labelled[labelled.timer == "cupti"].total_s.sum() >= 0.98 * totals["kernel_s"] > 0
+    assert not profile.events().label.str.contains("Profile Tool Fence").any()
+    assert totals["peak_bytes"]["Cuda"] > totals["peak_bytes"].get("cuda:0", 0)
+    if how != "variable":
+        assert line_with(profile, "s.step(5)").kernels > 400
