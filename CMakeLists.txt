@@ -8,6 +8,9 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+# An empty Kokkos kernel passes through four of the collector's files.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
@@ -22,6 +25,7 @@ if(NOT GPUPROF_CUDA_INCLUDES)
 endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion $<$<BOOL:${GPUPROF_STRICT}>:-Werror>)
+add_compile_options(-fno-semantic-interposition)
 add_compile_definitions(PY_SSIZE_T_CLEAN)
 
 file(GLOB collector_sources CONFIGURE_DEPENDS gpuprof_nb/native/collector/*.cpp)

@@ -27,7 +27,7 @@ lint: $(VENV)/.group-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
-	$(BIN)/cmake -S . -B build/lint -DGPUPROF_STRICT=ON -DCMAKE_BUILD_TYPE=Release -DPython_EXECUTABLE=$(abspath $(BIN))/python
+	$(BIN)/cmake -S . -B build/lint -DGPUPROF_STRICT=ON -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE=$(abspath $(BIN))/python
 	$(BIN)/cmake --build build/lint --parallel 2
 	printf '%s\n' $(filter %.cpp,$(NATIVE)) | xargs -n 1 -P 2 $(BIN)/clang-tidy --quiet -p build/lint
 

@@ -34,7 +34,8 @@ int main(int argc, char** argv) {
     const double kernel = nanoseconds(atol(argv[1]), [&] { Kokkos::parallel_for(label, 1, KOKKOS_LAMBDA(int){}); });
     Kokkos::finalize();
     char peak[64] = "";
-    for (FILE* status = fopen("/proc/self/status", "r"); fgets(peak, sizeof peak, status) && strncmp(peak, "VmHWM", 5);) {}
+    FILE* status = fopen("/proc/self/status", "r");
+    while (fgets(peak, sizeof peak, status) && strncmp(peak, "VmHWM", 5)) continue;
     std::printf("%f %f %ld\n", clock, kernel, atol(peak + 6));
 }
 """

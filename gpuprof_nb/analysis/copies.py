@@ -7,16 +7,19 @@ import pandas as pd
 
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.frames import data_frame
-from gpuprof_nb.analysis.groups import NS, factorize, sum_by, sum_known
+from gpuprof_nb.analysis.groups import NS, factorize, nearest, sum_by, sum_known
 from gpuprof_nb.analysis.waits import is_transfer
 from gpuprof_nb.model.schema import Direction, OperationKind, SpanKind
-from gpuprof_nb.model.table import lookup
+from gpuprof_nb.model.table import NONE, Ints, lookup
 
 _DIRECTIONS = np.array([each.name.lower() for each in Direction], object)
 
 
 def copies(events: Correlated) -> pd.DataFrame:
-    traced, untraced = _traced(events), _untraced_deep_copies(events)
+    spans = events.trace.spans
+    # Kokkos does some of a deep copy's work in kernels and fences inside it.
+    deep_copy = lookup(nearest(spans.parent, spans.kind == SpanKind.COPY), events.op_span, NONE)
+    traced, untraced = _traced(events, deep_copy), _untraced_deep_copies(events, deep_copy)
     each = {name: np.concatenate([values, untraced[name]]) for name, values in traced.items()}
     stacks, frame = events.trace.stacks, events.user_frame(each["stack"])
     group, first = factorize(
@@ -35,13 +38,13 @@ def copies(events: Correlated) -> pd.DataFrame:
     return data_frame(columns, ["bytes"], ascending=False)
 
 
-def _traced(events: Correlated) -> dict[str, Any]:
+def _traced(events: Correlated, deep_copy: Ints) -> dict[str, Any]:
     ran, spans, costs = events.trace.operations, events.trace.spans, events.call_costs
     rows = np.flatnonzero(ran.kind == OperationKind.COPY)
     call, share = ran.call[rows], events.op_share[rows]
     wait_ns = lookup(sum_by(costs.owner, costs.wait_ns, len(costs.owner)), call, np.nan) * share
     call_ns = lookup(events.call_ns, call, 0) * share - wait_ns
-    deep_copy_label = lookup(np.where(spans.kind == SpanKind.COPY, spans.label, 0), events.op_span[rows], 0)
+    deep_copy_label = lookup(spans.label, deep_copy[rows], 0)
     return {
         "direction": _DIRECTIONS[ran.direction[rows]],
         "stack": events.op_stack[rows],
@@ -54,17 +57,17 @@ def _traced(events: Correlated) -> dict[str, Any]:
     }
 
 
-def _untraced_deep_copies(events: Correlated) -> dict[str, Any]:
+def _untraced_deep_copies(events: Correlated, deep_copy: Ints) -> dict[str, Any]:
     """Those between host arrays, those that a kernel did, and all of them without CUPTI."""
     spans, count = events.trace.spans, len(events.trace.spans)
-    has_record = sum_by(events.op_span, events.trace.operations.kind == OperationKind.COPY, count) > 0
+    has_record = sum_by(deep_copy, events.trace.operations.kind == OperationKind.COPY, count) > 0
     rows = np.flatnonzero((spans.kind == SpanKind.COPY) & (spans.pattern != 0) & ~has_record)
     return {
         "direction": events.trace.texts[spans.pattern[rows]],
         "stack": spans.stack[rows],
         "label": spans.label[rows],
         "bytes": spans.bytes[rows],
-        "device_ns": sum_known(events.op_span, events.op_ns.astype(np.float64), count)[rows],
+        "device_ns": sum_known(deep_copy, events.op_ns.astype(np.float64), count)[rows],
         "host_ns": (spans.end_ns - spans.start_ns)[rows],
         "wait_ns": np.full(len(rows), np.nan),
         "pinned": np.zeros(len(rows), bool),

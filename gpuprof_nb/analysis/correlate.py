@@ -14,6 +14,9 @@ from gpuprof_nb.model.schema import BEFORE, CallKind, Direction, OperationKind
 from gpuprof_nb.model.table import NONE, Floats, Ints, lookup
 from gpuprof_nb.model.trace import Trace
 
+# More than any staging takes: 0.1 ms a copy, and 200 MB/s.
+_MOST_SETUP_NS, _MOST_NS_PER_BYTE = 100_000, 5
+
 
 class Correlated:
     """A trace with its derived columns, each computed once."""
@@ -97,7 +100,9 @@ class Correlated:
         staging = self.sampled_ns * copying / np.maximum(copying + sum_by(calls.stack, launching, stacks), 1)
         weight = np.where(transfer, ran.bytes + 1, 0)
         per_weight = staging / np.maximum(sum_by(self.op_stack, weight, stacks), 1)
-        total: Floats = np.where(transfer, in_driver, 0) + lookup(per_weight, self.op_stack, 0) * weight
+        # One call into a native library can compute for seconds around a few small copies.
+        staged = np.minimum(lookup(per_weight, self.op_stack, 0) * weight, _MOST_SETUP_NS + _MOST_NS_PER_BYTE * weight)
+        total: Floats = np.where(transfer, in_driver + staged, 0)
         return total
 
     def activity(self, op_group: Ints, allocation_group: Ints, groups: int) -> dict[str, Floats]:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 _LONGEST = 80
 # In a template's arguments, PyTorch and Thrust name the operation like this.
 _OPERATION = re.compile(r"\b(\w*(?:Functor|functor|_kernel|Ops?|_impl)\w*)")
+# Kokkos launches everything through one template. A lambda is named after the function around it.
+_KOKKOS_FUNCTOR = re.compile(r"Parallel\w+<(?:[\w:]*CombinedFunctorReducer<)?([\w:]+)")
 _PLUMBING = re.compile(r"gpu_kernel|gpu_index_kernel|^(?:[AB]?Unary|Binary)Functor$|^ReduceOp$|^func_wrapper")
 
 
@@ -15,7 +17,9 @@ def shorten(full: str) -> str:
     outer, arguments = _split_brackets(name)
     words = outer.split()
     base = words[-1].split("::")[-1] if words else name
-    if base.startswith("Kernel") and re.fullmatch(r"[\w:]+", arguments):  # CUTLASS's one entry point
+    if base.startswith("cuda_parallel_launch") and (functor := _KOKKOS_FUNCTOR.search(arguments)):
+        base = functor[1].rstrip(":").split("::")[-1]
+    elif base.startswith("Kernel") and re.fullmatch(r"[\w:]+", arguments):  # CUTLASS's one entry point
         base = arguments.split("::")[-1]
     elif operation := next((each for each in _OPERATION.findall(arguments) if not _PLUMBING.search(each)), None):
         base = f"{base}<{operation}>"

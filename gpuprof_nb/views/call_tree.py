@@ -10,7 +10,7 @@ from gpuprof_nb.analysis import counters
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import NS, sum_by, sum_known
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
-from gpuprof_nb.views.wording import chart_label, name_and_unit
+from gpuprof_nb.views.wording import chart_label, counter_title, name_and_unit
 
 _MOST_NODES = 1000
 # The switch offers these first. Any other numeric column of tree() follows under its own name.
@@ -21,10 +21,7 @@ _KNOWN_METRICS = {
     "h2d_bytes": ("Bytes to the GPU", "transfer"),
     "d2h_bytes": ("Bytes from the GPU", "transfer"),
     "alloc_bytes": ("Bytes allocated", "memory"),
-    "cpu_s": ("CPU time", "host"),
-    "cpu_user_s": ("CPU time, user", "host"),
-    "cpu_system_s": ("CPU time, system", "host"),
-    "gpu_energy_j": ("GPU energy, sampled", "gpu"),
+    "gpu_energy_j": ("GPU energy, device-wide", "gpu"),
     "peak_rss_bytes": ("Rise in resident memory, partly sampled", "memory"),
 }
 _DETAILS = ("count", "host_mean_s", "host_min_s", "host_max_s", "host_stddev_s")
@@ -47,7 +44,7 @@ def metrics(table: pd.DataFrame) -> list[Metric]:
     found = []
     for name in names:
         if name not in _NOT_METRICS and "_self_" not in name and (table[name] > 0).any():
-            words, unit = name_and_unit(name)
+            words, unit = counter_title(name), name_and_unit(name)[1]
             title, tone = _KNOWN_METRICS.get(name, (words, "host"))
             found.append(Metric(name, title, unit, tone, adds=not counters.is_peak(name)))
     return found

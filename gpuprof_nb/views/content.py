@@ -73,13 +73,15 @@ class Content:
         if events.traced and (self.kernels.timer == "host").any():
             timers += "; the host's clock for kernels that launched nothing"
         timers += "; host time by line is sampled" if trace.measured("lines") else ""
+        timers += "; power, clocks and use are sampled, and device-wide" if trace.measured("gpu_power") else ""
         return timers + (f"; only labels that match {trace.info.filter} are listed" if trace.info.filter else "")
 
     @property
     def counter_facts(self) -> list[tuple[str, str]]:
         """What the optional components measured over the whole recording."""
         counted = self.totals["counters"].items()
-        return [(counter_title(name), units.by_suffix(name)(value)) for name, value in counted if value]
+        shown = [(name, value) for name, value in counted if value and name not in _DETAIL_COUNTERS]
+        return [(counter_title(name), units.by_suffix(name)(value)) for name, value in shown]
 
     def tree_listing(self, title: str, table: pd.DataFrame, most: int, host_caveat: str = "") -> Listing:
         weight = pd.Series(np.fmax(table.host_s, table.device_s)).fillna(0)

@@ -20,10 +20,10 @@ _KEPT_WHEN_THINNED = 6_000
 _SLICES = 1_000
 _MOST_SERIES_POINTS = 3_000
 _GAUGES = {
-    "gpu_power_w": ("GPU {} power, device-wide", "W", "transfer"),
+    "gpu_power_w": ("GPU {} power", "W", "transfer"),
     "gpu_clock_mhz": ("GPU {} clock", "MHz", "neutral"),
-    "gpu_memory_clock_mhz": ("GPU {} memory clock", "MHz", "neutral"),
-    "gpu_utilisation_percent": ("GPU {} use, device-wide", "percent", "gpu"),
+    "gpu_memory_clock_mhz": ("GPU {} mem. clock", "MHz", "neutral"),
+    "gpu_utilisation_percent": ("GPU {} in use", "percent", "gpu"),
     "gpu_throttled": ("GPU {} throttled", "count", "wait"),
     "rss_bytes": ("Resident memory", "bytes", "memory"),
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import gpuprof_nb as kp
+from gpuprof_nb.model.schema import CallKind
 from gpuprof_nb.record.cuda import cupti
 from support.kokkos import PECLET, cli, in_ipython, printed, recorded, run, tools
 from support.native import build
@@ -75,8 +76,11 @@ def test_kokkos_kernels_have_device_time_under_their_labels(how, tmp_path, recor
         "kokkos", f"{labelled['count'].sum()} blocks, {labelled.launches.sum()} of {totals['kernel_count']} launches"
     )
     assert profile.warnings == []
-    assert labelled.launches.sum() >= 0.98 * totals["kernel_count"] > 500
-    assert labelled[labelled.timer == "cupti"].total_s.sum() >= 0.98 * totals["kernel_s"] > 0
+    assert (labelled.launches.sum() > 500, kernels.launches.sum()) == (True, totals["kernel_count"])
+    assert only(kernels, name="peclet::dem::generate_ghosts", timer="cupti", count=5, launches=5).total_s > 0
+    # The rest are CUB's, and the nodes of a graph that peclet replays outside any label.
+    from_graphs = (profile._trace.calls.kind[profile._trace.operations.call] == CallKind.GRAPH).sum()
+    assert kernels[kernels.full_name.str.contains("cuda_parallel_launch")].launches.sum() <= from_graphs
     assert not profile.events().label.str.contains("Profile Tool Fence").any()
     assert totals["peak_bytes"]["Cuda"] > totals["peak_bytes"].get("cuda:0", 0)
     if how != "variable":

@@ -1,5 +1,6 @@
 """Runs the tutorials in a real kernel: on CuPy where there is a GPU, else on NumPy."""
 
+import shutil
 from pathlib import Path
 
 import nbformat
@@ -14,12 +15,14 @@ def test_a_tutorial_runs_and_shows_its_reports(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     cells = [each for each in notebook.cells if each.cell_type == "code"]
     assert not any(each.outputs for each in cells), "tutorials are stored without outputs"
+    source = shutil.copy(path.with_name("yax.cpp"), tmp_path)
     NotebookClient(notebook, timeout=240, resources={"metadata": {"path": tmp_path}}).execute()
     for cell in cells:
-        assert [each.text for each in cell.outputs if each.get("name") == "stderr"] == []
-        if cell.source.startswith("%%kprofile") or ".show(" in cell.source:
-            assert "kp-report" in cell.outputs[0].data["text/html"], cell.source
-    assert list(tmp_path.iterdir()) == []
+        if "import dem" not in cell.source:  # Kokkos warns of its variables as it starts
+            assert [each.text for each in cell.outputs if each.get("name") == "stderr"] == []
+        if cell.source.startswith(("%%kprofile", "%kprofile_run")) or ".show(" in cell.source:
+            assert "kp-report" in next(each for each in cell.outputs if "data" in each).data["text/html"], cell.source
+    assert list(tmp_path.iterdir()) == [Path(source)]
 
 
 def test_the_quick_start_links_to_every_other_tutorial():

@@ -94,7 +94,8 @@ def test_a_second_tool_is_forwarded_to(yax, printer, tmp_path):
     [
         ("-c=+cpu_clock --filter (?!Kokkos::) --log -o made/here", {}),
         (
-            "--timemory-kokkos-kernel-logger --timemory-output-path made/here --timemory-global-components wall_clock cpu_util",
+            "--timemory-kokkos-kernel-logger --timemory-output-path made/here "
+            "--timemory-global-components wall_clock cpu_util",
             {"KOKKOS_PROFILE_REGEX": "(?!Kokkos::)"},
         ),
         (

@@ -34,6 +34,11 @@ def test_unions_agree_with_counting_points(rows, asked, length):
             "vectorized_elementwise_kernel<CUDAFunctor_add>",
         ),
         ("void cutlass::Kernel2<cutlass_80_simt_sgemm_128x64>(Params)", "cutlass_80_simt_sgemm_128x64"),
+        (
+            "void Kokkos::Impl::cuda_parallel_launch_local_memory<Kokkos::Impl::ParallelFor<app::fold(Kokkos::Cuda)"
+            "::{lambda(int)#1}, Kokkos::RangePolicy<Kokkos::Cuda>, Kokkos::Cuda> >(Kokkos::Impl::ParallelFor<int>)",
+            "fold",
+        ),
         ("(", "("),
         ("", ""),
     ],

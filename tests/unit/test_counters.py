@@ -46,7 +46,7 @@ def test_cpu_time_of_spinning_sleeping_and_other_threads():
             helper.join()
     spin, sleep, helper = (only(profile.tree(), label=label) for label in ("spin", "sleep", "helper"))
     assert (spin.cpu_s, helper.cpu_s) == pytest.approx((0.2, 0.1), abs=0.02)
-    assert spin.cpu_user_s + spin.cpu_system_s == pytest.approx(spin.cpu_s, abs=0.01)
+    assert spin.cpu_user_s + spin.cpu_system_s == pytest.approx(spin.cpu_s)
     assert spin.cpu_user_s > spin.cpu_system_s
     assert spin.cpu_utilisation == pytest.approx(spin.cpu_s / spin.host_s)
     # The sampler of `lines` alone uses more than this meanwhile.

@@ -2,8 +2,11 @@
 
 import ctypes
 import math
+import operator
 import threading
+import time
 from ctypes import c_char_p, c_int, c_uint32, c_uint64
+from functools import partial
 
 import pytest
 
@@ -84,6 +87,14 @@ def test_a_blocked_download_is_split_into_waiting_and_copying(gpu, pinned):
     assert 0.1 < copy.wait_s <= 0.2
     assert 0.01 <= copy.host_s < 0.1
     assert line_with(profile, "gpu.download").wait_s == profile.summary()["wait_s"] == pytest.approx(copy.wait_s)
+
+
+def test_long_native_work_around_a_small_copy_is_not_the_copys_cost(gpu):
+    with kp.profile() as profile:
+        now = gpu.now()
+        steps = [partial(gpu.download, 0, 8, False, now, now + 1000), partial(time.sleep, 0.2)]
+        list(map(operator.call, steps))
+    assert line_with(profile, "operator.call").host_s > 0.1 > 10 * profile.summary()["transfer_host_s"]
 
 
 def test_a_download_behind_an_earlier_cells_kernels_is_waiting(gpu):

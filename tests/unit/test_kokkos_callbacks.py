@@ -96,7 +96,8 @@ for label in (b"N3app4AxpyIdEE/3Tag", b"3d stencil", b"f", b"Norm"):
 
 @pytest.mark.parametrize("ending", [signal.SIGABRT, signal.SIGKILL, signal.SIGSEGV])
 def test_a_program_that_dies_leaves_all_but_its_last_second(tmp_path, ending):
-    code = f"init(); tool.push_profile_region(b'open')\nfor _ in range(5000): kernel(b'k')\ntime.sleep(1); os.kill(os.getpid(), {int(ending)})"
+    code = "init(); tool.push_profile_region(b'open')\nfor _ in range(5000): kernel(b'k')\n"
+    code += f"time.sleep(1); os.kill(os.getpid(), {int(ending)})"
     done, profile = profile_of(code, tmp_path)
     assert (done.returncode, only(profile.tree(), path=("open", "k"))["count"]) == (-ending, 5000)
     assert ["cut short" in each for each in profile.warnings] == [True]
@@ -114,8 +115,10 @@ def test_a_forked_child_has_a_spool_of_its_own(tmp_path):
 @pytest.mark.parametrize("obstacle", ["folder", "size"])
 def test_when_the_spool_cannot_be_written_the_program_gets_one_warning(tmp_path, obstacle):
     (tmp_path / "file").touch()
-    limit = "import resource, signal; signal.signal(signal.SIGXFSZ, signal.SIG_DFL); resource.setrlimit(resource.RLIMIT_FSIZE, (200000, 200000))"
-    code = f"{limit}\ninit()\nfor _ in range(3):\n    for _ in range(5000): kernel(b'k')\n    time.sleep(0.3)\nprint('whole')"
+    limit = "import resource, signal; signal.signal(signal.SIGXFSZ, signal.SIG_DFL)\n"
+    limit += "resource.setrlimit(resource.RLIMIT_FSIZE, (200000, 200000))"
+    code = f"{limit}\ninit()\nfor _ in range(3):\n    for _ in range(5000): kernel(b'k')\n"
+    code += "    time.sleep(0.3)\nprint('whole')"
     done = program(code, tmp_path, KPROFILE_OUTPUT_PATH="file/x" if obstacle == "folder" else ".")
     assert (done.returncode, done.stdout) == (0, "whole\n")
     assert ["cannot write" in line for line in done.stderr.splitlines()] == [True]

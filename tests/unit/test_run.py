@@ -85,7 +85,8 @@ def test_statuses(tmp_path, arguments, status, said):
     )
 
 
-WAITS = "import time\ntry:\n    print('ready', flush=True); time.sleep(60)\nexcept KeyboardInterrupt:\n    raise SystemExit(5)"
+WAITS = "import time\ntry:\n    print('ready', flush=True); time.sleep(60)\n"
+WAITS += "except KeyboardInterrupt:\n    raise SystemExit(5)"
 
 
 def test_an_interrupt_reaches_the_program_and_output_streams_before_it_ends(tmp_path):

@@ -13,7 +13,8 @@
     X(cuptiSubscribe)                                                                                                \
     X(cuptiUnsubscribe)                                                                                              \
     X(cuptiEnableCallback)                                                                                           \
-    X(cuptiGetDeviceId) X(cuptiActivityEnable) X(cuptiActivityDisable) X(cuptiActivityRegisterCallbacks)             \
+    X(cuptiGetDeviceId)                                                                                              \
+    X(cuptiActivityEnable) X(cuptiActivityDisable) X(cuptiActivityRegisterCallbacks)                                 \
         X(cuptiActivityRegisterTimestampCallback) X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords) \
             X(cuptiActivityFlushAll) X(cuptiFinalize)
 

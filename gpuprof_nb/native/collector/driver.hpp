@@ -8,14 +8,15 @@
 
 #include "collector.h"
 
-#define GPUPROF_DRIVER_FUNCTIONS(X)                                                                                    \
-    X(cuCtxGetCurrent)                                                                                                 \
-    X(cuCtxPushCurrent)                                                                                                \
-    X(cuCtxPopCurrent)                                                                                                 \
-    X(cuDevicePrimaryCtxGetState)                                                                                      \
-    X(cuDevicePrimaryCtxRetain)                                                                                        \
-    X(cuDevicePrimaryCtxRelease) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuStreamCreate) \
-        X(cuStreamDestroy) X(cuStreamIsCapturing) X(cuThreadExchangeStreamCaptureMode)
+#define GPUPROF_DRIVER_FUNCTIONS(X)                                                                          \
+    X(cuCtxGetCurrent)                                                                                       \
+    X(cuCtxPushCurrent)                                                                                      \
+    X(cuCtxPopCurrent)                                                                                       \
+    X(cuDevicePrimaryCtxGetState)                                                                            \
+    X(cuDevicePrimaryCtxRetain)                                                                              \
+    X(cuDevicePrimaryCtxRelease)                                                                             \
+    X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuStreamCreate) X(cuStreamDestroy) \
+        X(cuStreamIsCapturing) X(cuThreadExchangeStreamCaptureMode)
 
 namespace gpuprof {
 

@@ -84,14 +84,15 @@ void log_memory(GpRecordKind kind, const SpaceHandle& space, const char* label, 
     });
 }
 
-// A fill has the source "Scalar", and moves nothing between spaces.
+// A fill has the source "Scalar" or "(none)", and moves nothing between spaces.
 void log_deep_copy(uint32_t span, const std::string& to, const char* to_label, const std::string& from,
                    const char* from_label, uint64_t bytes) {
     const auto side = [](const std::string& space) { return space.find("Host") != std::string::npos ? 'h' : 'd'; };
+    const bool is_fill = text_of(from_label) == "Scalar" || text_of(from_label) == "(none)";
     GpRecord record{};
     record.kind = GP_SPAN_DETAIL;
     record.span = span;
-    record.name = intern({side(text_of(from_label) == "Scalar" ? to : from), '2', side(to)});
+    record.name = intern({side(is_fill ? to : from), '2', side(to)});
     record.stack = intern(to + '=' + text_of(to_label) + '/' + from + '=' + text_of(from_label));
     record.a = bits_of(__builtin_nan(""));
     record.b = bits_of(static_cast<double>(bytes));

@@ -29,9 +29,12 @@ def decode_counters(decoding: Decoding, spans: Spans, gauges: Gauges) -> Counter
     readings = _readings(decoding, len(spans))
     columns = {name: last - first for name, (first, last) in readings.items() if name not in (_RSS, _HIGH_WATER)}
     # What the profiler's own threads used is taken off a little late, which can leave a trace below zero.
-    for name in ("cpu_s", "cpu_user_s", "cpu_system_s", "context_switches", "page_faults"):
+    for name in ("cpu_s", "context_switches", "page_faults"):
         if name in columns:
             columns[name] = np.maximum(columns[name], 0)
+    if "cpu_s" in columns and "cpu_system_s" in columns:  # the kernel measures the sum, and only samples the split
+        columns["cpu_system_s"] = np.clip(columns["cpu_system_s"], 0, columns["cpu_s"])
+        columns["cpu_user_s"] = columns["cpu_s"] - columns["cpu_system_s"]
     if _RSS in readings and _HIGH_WATER in readings:
         sampled = gauges.name == decoding.strings.id(_RSS)
         highest = _highest(gauges.time_ns[sampled], gauges.value[sampled], start_ns, end_ns)
