@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from gpuprof_nb.analysis import counters
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import NS
@@ -34,6 +36,7 @@ def summary(events: Correlated) -> dict[str, Any]:
         "start_bytes": {space: int(each.live[0]) for space, each in memory.items()},
         "end_bytes": {space: int(each.live[-1]) for space, each in memory.items()},
         "reserved_bytes": {space: int(each.reserved.max()) for space, each in memory.items()},
+        "flops": (float(np.nansum(events.trace.spans.flops)) + info.loose_flops) or math.nan,
         "counters": counters.totals(events.trace),
         "dropped": info.dropped,
         "ranks": 1,

@@ -15,6 +15,8 @@ from gpuprof_nb.model.schema import SpanKind
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 from gpuprof_nb.model.trace import Trace
 
+# Reading the counters takes microseconds, which would swamp the rate of a shorter span.
+_SHORTEST_RATED_S = 1e-4
 _SPREAD = ("mean", "min", "max", "stddev")
 _ACTIVITY = ("h2d_count", "h2d_bytes", "d2h_count", "d2h_bytes", "alloc_bytes")
 _COUNTERS = (
@@ -78,7 +80,10 @@ def region_tree(events: Correlated, paths: RegionPaths | None = None) -> pd.Data
     _charge_sections(events, np.where(spans.kind == SpanKind.SECTION, span_node, NONE), columns)
     for name, values in counters.by_span(trace).items():
         columns[name] = counters.combine(name, paths.own_node, values, count)
-    return nodes.table(columns | counters.rates(columns, columns["host_s"]))
+    return nodes.table(
+        columns
+        | counters.rates(columns, np.where(columns["host_mean_s"] >= _SHORTEST_RATED_S, columns["host_s"], np.nan))
+    )
 
 
 def call_tree(events: Correlated) -> pd.DataFrame:

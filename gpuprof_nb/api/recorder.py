@@ -7,9 +7,13 @@ from types import FrameType, TracebackType
 from gpuprof_nb.api import autosave, recent
 from gpuprof_nb.api.result import Profile
 from gpuprof_nb.errors import BadTypeError
-from gpuprof_nb.record import annotations, deep_copy  # noqa: F401  (else imported inside the first recording)
+from gpuprof_nb.record import annotations, deep_copy, interrupts  # noqa: F401  (else imported inside the first recording)
+from gpuprof_nb.record.native import core
 from gpuprof_nb.record.raw.decode import decode
 from gpuprof_nb.record.recording import Recording
+
+exit_method = core.before_signals
+"""For an `__exit__` that stops a recording: it runs even if an interrupt is pending."""
 
 
 class Recorder:
@@ -28,6 +32,7 @@ class Recorder:
         self.statement(caller.f_lineno)
         return profile
 
+    @exit_method
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
@@ -35,8 +40,14 @@ class Recorder:
 
     def start(self, caller: FrameType) -> Profile:
         recording, profile = self._new_recording(), Profile()
-        recording.start(caller)
-        self._running = recording, profile
+        try:
+            with interrupts.deferred(recording.hurry):
+                recording.start(caller)
+                self._running = recording, profile
+        except BaseException:
+            if Recording.active is recording:  # no __exit__ will come
+                self.stop(interrupted=True)
+            raise
         return profile
 
     def statement(self, line: int) -> None:
@@ -45,17 +56,18 @@ class Recorder:
 
     def stop(self, interrupted: bool = False) -> None:
         """Fills the profile. It raises nothing of its own, which would hide the user's result or error."""
-        running, self._running = self._running, None
-        if running is None:
-            return
-        recording, profile = running
+        if self._running:
+            with interrupts.deferred(self._running[0].hurry):
+                (recording, profile), self._running = self._running, None
+                self._finish(recording, profile, interrupted)
+
+    @staticmethod
+    def _finish(recording: Recording, profile: Profile, interrupted: bool) -> None:
         if Recording.active is not recording:
             profile._why_empty = "This profile belongs to the process that this one was forked from."
             return
         try:
-            raw = recording.stop(interrupted)
-            profile._why_empty = "This profile was interrupted while its tables were being built."
-            profile._recorded = decode(raw)
+            profile._recorded = decode(recording.stop(interrupted))
             recent.remember(profile)
             autosave.save(profile, recording.settings["output_path"], recording.settings["time_output"])
         except Exception as error:

@@ -29,7 +29,9 @@ def find_cell(path: str) -> sources.Cell | None:
     typed = _as_typed(shell, "\n".join(ran)).splitlines()
     blank = next((index for index, line in enumerate(typed) if line.strip()), 0)
     # A magic that goes on over several lines is joined into one, and then only the joined text fits.
-    if typed and len("\n".join(typed).strip().splitlines()) == len("\n".join(ran).strip().splitlines()):
+    count = len("\n".join(ran).strip().splitlines())
+    ends_in_cell_magic = "".join(typed[blank + count - 1 : blank + count]).startswith("%%")
+    if typed and (ends_in_cell_magic or len("\n".join(typed).strip().splitlines()) == count):
         return sources.Cell(f"Cell [{number}]", typed, blank)
     return sources.Cell(f"Cell [{number}]", [""] * blank + [*map(unmark, ran[:1]), *ran[1:]], blank)
 

@@ -9,7 +9,7 @@ from types import TracebackType
 from IPython.core.error import UsageError
 
 from gpuprof_nb.api.outside import run_in_notebook
-from gpuprof_nb.api.recorder import Recorder
+from gpuprof_nb.api.recorder import Recorder, exit_method
 from gpuprof_nb.api.result import Profile
 from gpuprof_nb.errors import ProfileError
 from gpuprof_nb.model.files import writable_path
@@ -40,6 +40,9 @@ class _Request:
             _attempt("save the profile", lambda: profile.save(path))
         if not self.options.quiet:
             _attempt("show the report", profile.show)
+        else:
+            for warning in profile.warnings:
+                print(f"Warning: {warning}", file=sys.stderr)
 
 
 class CellRun(_Request):
@@ -54,6 +57,7 @@ class CellRun(_Request):
             self._profile = self._recorder.start(sys._getframe(1))
         _current = self._recorder
 
+    @exit_method
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:

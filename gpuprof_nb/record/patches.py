@@ -33,23 +33,29 @@ class _ImportWatcher:
     def __init__(self, name: str, action: Callable[[Any], None]) -> None:
         self._name = name
         self._action = action
+        self._is_asking = False
 
     def cancel(self) -> None:
         with suppress(ValueError):
             sys.meta_path.remove(self)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != self._name:
+        # A forked child has its parent's watcher beside its own, and each would ask the other.
+        if name != self._name or self._is_asking:
             return None
-        others = (finder for finder in sys.meta_path if finder is not self)
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        self._is_asking = True
+        try:
+            others = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        finally:
+            self._is_asking = False
         loader: Any = spec and spec.loader
         if not hasattr(loader, "__dict__") or isinstance(loader, type):
             return spec
         execute = loader.exec_module
 
         def execute_then_act(module: ModuleType) -> None:
-            del loader.exec_module
+            vars(loader).pop("exec_module", None)
             execute(module)
             if self in sys.meta_path:
                 self._action(module)

@@ -80,7 +80,7 @@ class Recording:
     def stop(self, interrupted: bool = False) -> layout.RawRecording:
         body_end_ns = core.now_ns()
         core.read_totals(layout.AT_END)
-        if interrupted:
+        if interrupted and self.session.deadline_ns is None:
             self.session.deadline_ns = body_end_ns + _WAIT_AFTER_INTERRUPT_NS
         try:
             for component in reversed(self._components):
@@ -98,6 +98,10 @@ class Recording:
         raw = layout.parse(data)
         self._describe(raw, body_end_ns, end_ns, over_cap)
         return raw
+
+    def hurry(self) -> None:
+        """Ends the wait for the GPU."""
+        self.session.deadline_ns = 0
 
     def _start_component(self, name: str) -> None:
         component = registry.COMPONENTS[name](self.session)
@@ -125,7 +129,7 @@ class Recording:
             self.session.warn(f"{name} failed as the recording ended ({error!r}), so its figures may be incomplete.")
         except BaseException as interrupt:  # the rest must still be undone; the caller raises it afterwards
             self.interrupt = interrupt
-            self.session.deadline_ns = 0
+            self.hurry()
 
     def _describe(self, raw: layout.RawRecording, body_end_ns: int, end_ns: int, over_cap: int) -> None:
         session = self.session
@@ -133,6 +137,7 @@ class Recording:
             session.warn(
                 f"The recording reached max_memory ({self.settings['max_memory']:,} bytes), "
                 f"so {over_cap:,} records were dropped and its totals are too low. "
+                "Arrays that were freed later appear alive. "
                 "Raise kp.settings.max_memory, or profile a shorter run."
             )
         files = sources.describe(lines_seen(raw), self._main_path, statement_lines(raw))
@@ -160,7 +165,7 @@ class Recording:
 
 def statement_lines(raw: layout.RawRecording) -> set[int]:
     begins = raw.of_kind(layout.Kind.SPAN_BEGIN)
-    return {int(raw.strings[name]) for name in begins["name"][begins["variant"] == SpanKind.STATEMENT]}
+    return {int(raw.strings[name] or 0) for name in begins["name"][begins["variant"] == SpanKind.STATEMENT]}
 
 
 def _forget_in_child() -> None:

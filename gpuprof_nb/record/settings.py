@@ -1,6 +1,7 @@
 """`kp.settings`: one registry, read by the magics, the panel and the docs too."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -105,8 +106,10 @@ def _file_entries() -> Iterator[Entry]:
                 raise BadValueError(f"{entry.origin}: Expected `name = value`, not {entry.value[:40]!r}.")
             if name not in SETTINGS:
                 raise BadValueError(f"{entry.origin}: {unknown('setting', name, SETTINGS)}")
-            if entry.value:
-                yield Entry(name, entry.value, entry.origin)
+            # Only free text can hold a comment's sign.
+            is_text = SETTINGS[name].default == ""
+            if value := entry.value if is_text else re.split(r"#|\s;|;$", entry.value)[0].strip():
+                yield Entry(name, value, entry.origin)
 
 
 def _variables() -> Iterator[Entry]:

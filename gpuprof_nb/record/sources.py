@@ -49,6 +49,7 @@ def describe(
         elif library := _library_name(path, folders, main_path):
             files[path] = {"name": library}
         else:
+            linecache.checkcache(path)  # it may have been edited and reloaded
             lines = {str(n): _storable(linecache.getline(path, n).rstrip()) for n in sorted(numbers) if n > 0}
             files[path] = {"name": _storable(path), "lines": lines}
     return files

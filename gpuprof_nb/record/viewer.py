@@ -22,6 +22,10 @@ def recording(*ignored: object, **also_ignored: object) -> int:
     return 0
 
 
+def before_signals(exit_method: object) -> object:
+    return exit_method
+
+
 def _ignore(*ignored: object, **also_ignored: object) -> None:
     return None
 

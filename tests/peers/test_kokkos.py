@@ -85,7 +85,12 @@ def test_yax_in_timemorys_style(yax, tmp_path):
 def test_a_second_tool_is_forwarded_to(yax, printer, tmp_path):
     run([yax, "3"], tmp_path, PRINTED=tmp_path / "printed", **tools(kp.kokkos_library(), printer))
     assert recorded(only_spool(tmp_path)) == printed(tmp_path / "printed")
-    run(cli("run", "-o", "out.kprof", "--", yax, "5"), tmp_path, PRINTED=tmp_path / "printed", **tools(printer))
+    run(
+        cli("run", "-c", "minimal", "-o", "out.kprof", "--", yax, "5"),
+        tmp_path,
+        PRINTED=tmp_path / "printed",
+        **tools(printer),
+    )
     assert recorded(kp.load(tmp_path / "out.kprof")) == printed(tmp_path / "printed")
 
 
@@ -112,7 +117,10 @@ def test_a_second_tool_is_forwarded_to(yax, printer, tmp_path):
 def test_settings_from_arguments_and_the_environment(yax, tmp_path, arguments, variables):
     done = run([yax, "2", f"--kokkos-tools-args={arguments}"], tmp_path, **tools(kp.kokkos_library()), **variables)
     profile = only_spool(tmp_path / "made/here")
-    assert (done.stderr.count("[kprofile] begin kernel yAx"), profile.warnings) == (2, [])
+    assert (done.stderr.count("[kprofile] begin kernel yAx"), len(profile.warnings)) == (
+        2,
+        "KOKKOS_PROFILE_REGEX" in variables,
+    )
     assert only(profile.tree(), label="yAx").cpu_s > 0
     assert not profile.tree().label.str.startswith("Kokkos::").any()
 

@@ -1,5 +1,6 @@
 """The operating system's counters, against work of known size."""
 
+import math
 import mmap
 import os
 import resource
@@ -171,3 +172,28 @@ def test_statistics_hold_for_any_program(program, pattern):
         if spread.metric in ("wall_s", "io_write_bytes"):
             assert (table.total * table.self_share).sum() == pytest.approx(table.total.iloc[0])
     assert only(profile.tree(), label="top").io_write_bytes == written
+
+
+def test_many_short_regions_add_up_to_no_more_than_the_whole_and_get_no_rate():
+    with kp.profile("+cpu_clock,+context_switch") as profile:
+        for _ in range(20_000):
+            with kp.region("short"):
+                pass
+    short, whole = only(profile.tree(), label="short"), profile.summary()["counters"]
+    assert (short.cpu_s <= whole["cpu_s"], short.context_switches <= whole["context_switches"]) == (True, True)
+    assert math.isnan(short.cpu_utilisation)
+
+
+def test_perf_events_end_with_their_thread_and_are_not_compared_across_threads(monkeypatch):
+    monkeypatch.setattr(CpuCounters, "events", {"task_ns": (1, 1)})
+    if not only(kp.components(), name="cpu_counters").available:
+        pytest.skip("perf events are not allowed here")
+    section, open_files = kp.section("handed over"), len(os.listdir("/proc/self/fd"))
+    with kp.profile("cpu_counters") as profile:
+        for _ in range(50):
+            section.start()
+            thread = threading.Thread(target=section.stop)
+            thread.start()
+            thread.join()
+        assert len(os.listdir("/proc/self/fd")) < open_files + 25
+    assert math.isnan(only(profile.tree(), label="handed over").task_ns)

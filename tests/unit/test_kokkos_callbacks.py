@@ -1,6 +1,7 @@
 """The tool interface, called directly, for what no installed Kokkos does on demand."""
 
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -178,3 +179,10 @@ def test_a_cut_spool_says_so_and_a_damaged_one_never_crashes(tmp_path):
 def test_a_spool_is_private(tmp_path):
     program("init()", tmp_path)
     assert [os.stat(each).st_mode & 0o777 for each in tmp_path.glob("*.kspool")] == [0o600]
+
+
+@pytest.mark.parametrize("pattern", [r"y\w+\Z", r"\AyA", "(?i)YAX$", r"(?!other|a\\Z)"])
+def test_the_filter_means_what_it_does_in_python(tmp_path, pattern):
+    labels = ["yAx", "other", "a\\Z"]
+    _, profile = profile_of(f"init()\nfor each in {labels!r}: kernel(each.encode())", tmp_path, KPROFILE_FILTER=pattern)
+    assert profile.kernels().name.tolist() == [each for each in labels if re.match(pattern, each)] == ["yAx"]

@@ -128,3 +128,11 @@ def test_the_sampler_survives_threads_that_come_and_go():
             for thread in threads:
                 thread.join()
     assert set(profile.lines().file) == {__file__}
+
+
+def test_an_edited_file_shows_its_new_text(tmp_path):
+    for source in ("np.empty(1)  # old", "np.empty(1)  # edited"):
+        (tmp_path / "edited.py").write_text(source)
+        with kp.profile() as profile:
+            exec(compile(source, str(tmp_path / "edited.py"), "exec"))
+        assert line_with(profile, source).alloc_bytes == 8

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -266,3 +267,16 @@ def test_without_native_code_annotations_run_and_files_open_but_recording_is_ref
         "try: kp.profile()\nexcept kp.ProfileError as error: print(error)"
     )
     assert said.startswith("saved\nThe native collector did not load")
+
+
+def test_past_the_cap_no_region_grows_and_names_are_bounded_too():
+    kp.settings.max_memory = "1 MiB"
+    with kp.profile() as profile:
+        with kp.region("short"):
+            for _ in range(20_000):
+                np.empty(1)
+        for number in range(50_000):
+            kp.mark(f"step {number}")
+        time.sleep(0.5)
+    assert profile.tree().host_s[0] < profile.summary()["wall_s"] - 0.5
+    assert len(profile._trace.strings) < 12_000

@@ -131,3 +131,10 @@ def test_interrupting_the_magic_reaches_the_program_and_keeps_the_profile(notebo
         5,
         1,
     )
+
+
+def test_a_killed_script_shows_the_line_on_which_it_hung(tmp_path):
+    script = "import os, threading, time\nthreading.Timer(1.5, os.kill, (os.getpid(), 9)).start()\ntime.sleep(60)"
+    (tmp_path / "hangs.py").write_text(script)
+    assert run(cli("run", "-o", "out.kprof", "--", sys.executable, "hangs.py"), tmp_path).returncode == 137
+    assert line_with(kp.load(tmp_path / "out.kprof"), "time.sleep").host_s > 0.5

@@ -59,6 +59,7 @@ SAVED = {
     "UTF-16": CLEAN.encode("utf-16"),
     "CR, no last newline": CLEAN.replace("\n", "\r").strip().encode(),
     "ANSI comment": ("# größe\n" + CLEAN).encode("cp1252"),
+    "tight comments": CLEAN.replace("= on", "=on#c").replace("msec", "msec ;unit").replace("_rss", "_rss;").encode(),
     "by hand": b"""
         ; settings
         [kprofile]
@@ -136,7 +137,7 @@ def test_the_docs_list_every_setting_component_and_preset():
     page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text(encoding="utf-8")
     rows = {cells[0].strip(" `"): cells[1:] for line in page.splitlines() if len(cells := line.split("|")[1:-1]) > 1}
     for name, setting in SETTINGS.items():
-        default = rows[name][0].strip(" `").removeprefix("none")
+        default = rows[name][0].strip(" `")
         assert setting.parse(default, ()) == setting.default, name
         assert all(f"`{choice}`" in rows[name][1] for choice in setting.choices), name
     for name, members in registry.PRESETS.items():

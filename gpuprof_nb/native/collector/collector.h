@@ -22,6 +22,8 @@ void gp_stop(void);
 uint32_t gp_recording(void);
 void gp_append(const GpRecord* record);
 uint32_t gp_intern(const char* text, size_t length);
+// Strings and stacks may take as much again as the records. Past that, new ones get the id 0.
+int gp_room_in_tables(size_t bytes);
 uint32_t gp_new_span(void);
 uint64_t gp_records_over_cap(void);
 void gp_log_metadata(const char* key, const char* value, int is_json);

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -55,6 +56,7 @@ struct State {
     std::array<uint32_t, kNames.size()> names{};
     std::vector<PerfEvent> perf_events;
     std::unordered_map<uint64_t, std::vector<int>> perf_files;  // by thread
+    Usages last_used{};
     Ticker rss_sampler;
 };
 
@@ -109,8 +111,20 @@ int open_perf_event(const PerfEvent& event, int leader) {
     return static_cast<int>(syscall(SYS_perf_event_open, &attributes, 0, -1, leader, PERF_FLAG_FD_CLOEXEC));
 }
 
+struct ClosesPerfFiles {
+    ~ClosesPerfFiles() {                              // NOLINT(bugprone-exception-escape)
+        if (syscall(SYS_gettid) == getpid()) return;  // the exit handler still reads the main thread's
+        State& state = process_wide<State>();
+        const std::lock_guard guard(state.mutex);
+        if (const auto own = state.perf_files.extract(thread_number)) {
+            for (const int file : own.mapped()) close(file);
+        }
+    }
+};
+
 // Perf events count the thread that opened them. One file that fails leaves the rest unread.
 void read_perf_events(State& state, uint32_t span, int edge) {
+    thread_local const ClosesPerfFiles at_thread_exit;
     if (thread_number == 0) thread_number = ++threads_seen;
     const auto [entry, is_new] = state.perf_files.try_emplace(thread_number);
     std::vector<int>& files = entry->second;
@@ -126,7 +140,17 @@ void read_perf_events(State& state, uint32_t span, int edge) {
     if (size <= 0) return;
     own_read += size;
     for (size_t index = 0; index < values[0] && index < files.size(); ++index) {
-        gp_log_counter(span, edge, state.perf_events[index].name, static_cast<double>(values[index + 1]));
+        const GpRecord record{GP_COUNTER,
+                              static_cast<uint8_t>(edge),
+                              0,
+                              state.perf_events[index].name,
+                              0,
+                              span,
+                              0,
+                              0,
+                              bits_of(static_cast<double>(values[index + 1])),
+                              thread_number};
+        gp_append(&record);
     }
 }
 
@@ -136,10 +160,14 @@ void read_groups(State& state, int wanted, uint32_t span, int edge) {
     };
     int64_t high_water = 0;
     Usages used = (wanted & ~(GP_IO_BYTES | GP_PERF_EVENTS)) != 0 ? usage_of(RUSAGE_SELF, &high_water) : Usages{};
+    // Our own threads report their use a little late. Readings must not fall when they do.
     for (size_t each = 0; each < kUsages; ++each) used[each] -= own_usage[each];
+    used[kUser] += used[kSystem];  // the kernel measures this sum, and only samples the split
+    for (size_t each = 0; each < kUsages; ++each)
+        state.last_used[each] = used[each] = std::max(used[each], state.last_used[each]);
     if ((wanted & GP_CPU_CLOCK) != 0) {
-        log(kCpu, used[kUser] + used[kSystem], 1e-6);
-        log(kCpuUser, used[kUser], 1e-6);
+        log(kCpu, used[kUser], 1e-6);
+        log(kCpuUser, used[kUser] - used[kSystem], 1e-6);
         log(kCpuSystem, used[kSystem], 1e-6);
     }
     if ((wanted & GP_PAGE_FAULTS) != 0) {
@@ -160,7 +188,6 @@ void read_groups(State& state, int wanted, uint32_t span, int edge) {
         log(kRss, rss_bytes(state));
         log(kHighWater, high_water);
     }
-    if ((wanted & GP_PERF_EVENTS) != 0) read_perf_events(state, span, edge);
 }
 
 // The kernel's high-water mark is of no use below an earlier peak, so the level is sampled too.
@@ -219,6 +246,7 @@ void gp_counters_stop() {
     for (const auto& entry : state.perf_files) {
         for (const int file : entry.second) close(file);
     }
+    state.last_used = {};
     state.perf_files.clear();
     state.perf_events.clear();
 }
@@ -228,7 +256,20 @@ void gp_counters_read(uint32_t span, int edge) {
     if (state.groups.load(std::memory_order_relaxed) == 0) return;
     without_throwing([&] {
         const std::lock_guard guard(state.mutex);
-        read_groups(state, state.groups, span, edge);
+        // The finest counters are read nearest to the span, so that they see least of the others' cost.
+        constexpr int kCoarse = GP_IO_BYTES | GP_PEAK_RSS;
+        const int wanted = state.groups;
+        for (int step = 0; step < 3; ++step) {
+            const int nearness = edge == GP_AT_BEGIN ? step : 2 - step;
+            const int groups = wanted & (nearness == 0   ? kCoarse
+                                         : nearness == 1 ? ~(kCoarse | GP_PERF_EVENTS)
+                                                         : GP_PERF_EVENTS);
+            if (groups == GP_PERF_EVENTS) {
+                read_perf_events(state, span, edge);
+            } else if (groups != 0) {
+                read_groups(state, groups, span, edge);
+            }
+        }
     });
 }
 

@@ -7,16 +7,13 @@
 
 #include "records.h"
 
-#define GPUPROF_CUPTI_FUNCTIONS(X)                                                                                   \
-    X(cuptiGetVersion)                                                                                               \
-    X(cuptiGetResultString)                                                                                          \
-    X(cuptiSubscribe)                                                                                                \
-    X(cuptiUnsubscribe)                                                                                              \
-    X(cuptiEnableCallback)                                                                                           \
-    X(cuptiGetDeviceId)                                                                                              \
-    X(cuptiActivityEnable) X(cuptiActivityDisable) X(cuptiActivityRegisterCallbacks)                                 \
-        X(cuptiActivityRegisterTimestampCallback) X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords) \
-            X(cuptiActivityFlushAll) X(cuptiFinalize)
+// clang-format off
+#define GPUPROF_CUPTI_FUNCTIONS(X) \
+    X(cuptiGetVersion) X(cuptiGetResultString) X(cuptiSubscribe) X(cuptiUnsubscribe) X(cuptiEnableCallback) \
+    X(cuptiGetDeviceId) X(cuptiActivityEnable) X(cuptiActivityDisable) X(cuptiActivityRegisterCallbacks) \
+    X(cuptiActivityRegisterTimestampCallback) X(cuptiActivityGetNextRecord) X(cuptiActivityGetNumDroppedRecords) \
+    X(cuptiActivityFlushAll) X(cuptiFinalize)
+// clang-format on
 
 namespace gpuprof {
 

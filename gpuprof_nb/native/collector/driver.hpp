@@ -8,15 +8,13 @@
 
 #include "collector.h"
 
-#define GPUPROF_DRIVER_FUNCTIONS(X)                                                                          \
-    X(cuCtxGetCurrent)                                                                                       \
-    X(cuCtxPushCurrent)                                                                                      \
-    X(cuCtxPopCurrent)                                                                                       \
-    X(cuDevicePrimaryCtxGetState)                                                                            \
-    X(cuDevicePrimaryCtxRetain)                                                                              \
-    X(cuDevicePrimaryCtxRelease)                                                                             \
-    X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) X(cuEventQuery) X(cuStreamCreate) X(cuStreamDestroy) \
-        X(cuStreamIsCapturing) X(cuThreadExchangeStreamCaptureMode)
+// clang-format off
+#define GPUPROF_DRIVER_FUNCTIONS(X) \
+    X(cuCtxGetCurrent) X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuDevicePrimaryCtxGetState) \
+    X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) \
+    X(cuEventQuery) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamIsCapturing) \
+    X(cuThreadExchangeStreamCaptureMode)
+// clang-format on
 
 namespace gpuprof {
 

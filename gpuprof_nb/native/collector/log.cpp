@@ -25,6 +25,7 @@ namespace {
 static_assert(sizeof(GpRecord) == 48 && sizeof(GpChunkHeader) == 16);
 
 constexpr uint32_t kChunkRecords = 1024;
+constexpr size_t kStringOverheadBytes = 96;
 constexpr size_t kMostSpareChunks = 512;
 
 struct Chunk {
@@ -37,6 +38,15 @@ class SpinLock {
 public:
     void lock() {
         while (held_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+    }
+    // For the exit handler, which a signal handler may run while its own thread is appending.
+    bool try_lock_for_a_second() {
+        const int64_t until_ns = gp_now_ns() + 1'000'000'000;
+        while (held_.exchange(true, std::memory_order_acquire)) {
+            if (gp_now_ns() > until_ns) return false;
+            std::this_thread::yield();
+        }
+        return true;
     }
     void unlock() { held_.store(false, std::memory_order_release); }
 
@@ -68,6 +78,7 @@ struct Log {
 
     int64_t max_bytes = 0;
     std::atomic<int64_t> bytes_held{0};
+    std::atomic<int64_t> table_bytes{0};
     std::atomic<uint64_t> over_cap{0};
     std::atomic<uint32_t> last_span{0};
 };
@@ -182,6 +193,7 @@ int gp_start(size_t max_bytes) {
     log.strings.clear();
     log.strings_taken = 0;
     log.bytes_held = 0;
+    log.table_bytes = 0;
     log.max_bytes = static_cast<int64_t>(std::min<size_t>(max_bytes, INT64_MAX));
     log.over_cap = 0;
     record_watcher = nullptr;
@@ -220,12 +232,20 @@ uint32_t gp_intern(const char* text, size_t length) {
         const std::lock_guard guard(log.strings_mutex);
         auto found = log.string_ids.find(key);
         if (found == log.string_ids.end()) {
+            if (gp_room_in_tables(key.size() + kStringOverheadBytes) == 0) return;
             const std::string& kept = log.strings.emplace_back(key);
             found = log.string_ids.emplace(kept, static_cast<uint32_t>(log.strings.size())).first;
         }
         id = found->second;
     });
     return id;
+}
+
+int gp_room_in_tables(size_t bytes) {
+    Log& log = process_wide<Log>();
+    if ((log.table_bytes += static_cast<int64_t>(bytes)) <= log.max_bytes) return 1;
+    ++log.over_cap;
+    return 0;
 }
 
 uint32_t gp_new_span() { return ++process_wide<Log>().last_span; }
@@ -251,9 +271,11 @@ void gp_take_chunks(void (*sink)(void*, const void*, size_t), void* context) {
             for (auto thread = log.threads.begin(); thread != log.threads.end();) {
                 const bool exited = (*thread)->exited;
                 auto& chunks = taken.emplace_back((*thread)->thread, 0).second;
-                {
-                    const std::lock_guard own((*thread)->lock);
+                if ((*thread)->lock.try_lock_for_a_second()) {
                     chunks.swap((*thread)->chunks);
+                    (*thread)->lock.unlock();
+                } else {
+                    ++log.over_cap;
                 }
                 thread = exited ? log.threads.erase(thread) : thread + 1;
             }

@@ -88,6 +88,21 @@ bool passes(const std::string& label, bool from_kokkos) {
     return matches(filters.every_label) && (!from_kokkos || matches(filters.kokkos_labels));
 }
 
+// The little that C++ spells differently. What it lacks, such as lookbehind, throws.
+std::regex from_python(std::string pattern) {
+    const bool ignores_case = pattern.rfind("(?i)", 0) == 0;
+    if (ignores_case) pattern.erase(0, 4);
+    for (size_t at = pattern.find('\\'); at < pattern.size() - 1; at = pattern.find('\\', at)) {
+        const char escaped = pattern[at + 1];
+        if (escaped == 'A' || escaped == 'Z') {
+            pattern.replace(at++, 2, escaped == 'A' ? "^" : "$");
+        } else {
+            at += 2;
+        }
+    }
+    return std::regex(pattern, ignores_case ? std::regex::icase | std::regex::ECMAScript : std::regex::ECMAScript);
+}
+
 const Label& look_up(Thread& thread, const Start& start) {
     const std::string_view text = start.label != nullptr ? start.label : "";
     const bool from_kokkos = (start.traits & GP_FROM_KOKKOS) != 0;
@@ -119,7 +134,7 @@ bool set_filters(const char* every_label, const char* kokkos_labels) {
     bool readable = true;
     const auto compile = [&](const char* pattern) -> std::optional<std::regex> {
         try {
-            if (pattern != nullptr && *pattern != '\0') return std::regex(pattern);
+            if (pattern != nullptr && *pattern != '\0') return from_python(pattern);
         } catch (const std::exception&) {
             readable = false;
         }

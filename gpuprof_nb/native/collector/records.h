@@ -56,7 +56,8 @@ enum GpRecordKind {
     GP_POOL_LEVEL,    // unit: GpSpace; b: bytes reserved
     GP_LABEL,         // variant: GpLabelFlag; unit: GpSpace; a: address; b: bytes
     GP_UNLABEL,       // a: address
-    GP_COUNTER,       // variant: GpEdge; span: 0 for the whole recording; a: the reading, as a double
+    GP_COUNTER,       // variant: GpEdge; span: 0 for the whole recording; a: the reading, as a double;
+                      // b: which thread it counts, or 0 for all
     GP_GAUGE,         // unit: device + 1, or 0 for the process; a: the reading, as a double
     GP_METADATA,      // variant: 1 if the value is JSON; name: key; a: value
 };

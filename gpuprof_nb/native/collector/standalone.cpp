@@ -212,10 +212,21 @@ void if_started(Action&& action) {
     });
 }
 
+// After kp.enable_kokkos(), Python records its own cells. A `!./app` inherits its variables unasked.
+bool is_hosted() {
+    const std::string host = variable("KPROFILE_HOSTED");
+    if (host.empty() || under_run()) return false;
+    if (host == std::to_string(getpid())) return true;
+    const auto arguments = command_line();
+    if (std::any_of(arguments.begin(), arguments.end(),
+                    [](const auto& each) { return each.rfind("--kokkos-tools-lib", 0) == 0; }))
+        return false;
+    complain("not recording this program, as a notebook started it. To profile it, use %kprofile_run.");
+    return true;
+}
+
 void start(State& state) {
-    // A notebook's `!./app` inherits the kernel's variables, but nobody asked for its profile.
-    if (state.started || (!under_run() && !variable("KPROFILE_HOSTED").empty()) || gp_start(kMostBacklogBytes) == 0)
-        return;
+    if (state.started || is_hosted() || gp_start(kMostBacklogBytes) == 0) return;
     state.started = true;
     state.written_at_ns = gp_now_ns();
     state.fixed_facts =
@@ -241,6 +252,8 @@ void kokkos_began() {
         parent_saw_kokkos = true;
         ++state.open_kokkos;
         state.running.insert("kokkos");
+        if (!variable("KOKKOS_PROFILE_REGEX").empty())
+            warn(state, "Kokkos's labels are filtered by KOKKOS_PROFILE_REGEX.");
         if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD) != nullptr && existing_context() != nullptr)
             start_cupti(state);
     });

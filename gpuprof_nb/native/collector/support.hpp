@@ -1,6 +1,7 @@
 // Small helpers that the collector and the Python bindings share.
 #pragma once
 
+#include <cxxabi.h>
 #include <pthread.h>
 
 #include <cstdint>
@@ -12,9 +13,11 @@ namespace gpuprof {
 // Callbacks run inside other people's code, where an exception would end the process.
 // Only allocation can throw here, and losing a record is the lesser harm.
 template <class Work>
-void without_throwing(Work&& work) noexcept {
+void without_throwing(Work&& work) {
     try {
         work();
+    } catch (const abi::__forced_unwind&) {
+        throw;       // the thread is being ended
     } catch (...) {  // NOLINT(bugprone-empty-catch)
     }
 }

@@ -3,6 +3,8 @@
 
 #include <Python.h>
 
+#include <initializer_list>
+
 #include "collector.h"
 
 namespace gpuprof {
@@ -40,10 +42,24 @@ inline void log_allocation(GpRecordKind kind, int allocator, int space, uint64_t
     gp_append(&record);
 }
 
+// Calls Python code of ours from within the user's. Null on failure, and then the exception stays set unless it
+// is of a kind that our hooks raise: a signal handler's, such as a timeout, is the user's.
+inline PyObject* call_hook(PyObject* hook, PyObject* const* args, size_t count) {
+    Py_INCREF(hook);
+    const bool quiet = PyErr_CheckSignals() == 0;
+    PyObject* result = quiet ? PyObject_Vectorcall(hook, args, count, nullptr) : nullptr;
+    Py_DECREF(hook);
+    for (PyObject* kind : {PyExc_RuntimeError, PyExc_AttributeError, PyExc_TypeError}) {
+        if (quiet && result == nullptr && PyErr_ExceptionMatches(kind) != 0) PyErr_Clear();
+    }
+    return result;
+}
+
 class WithoutGil {
 public:
     WithoutGil() = default;
-    ~WithoutGil() { PyEval_RestoreThread(thread_); }
+    // At the interpreter's exit this ends a daemon thread, by unwinding it.
+    ~WithoutGil() noexcept(false) { PyEval_RestoreThread(thread_); }
     WithoutGil(const WithoutGil&) = delete;
     WithoutGil& operator=(const WithoutGil&) = delete;
 

@@ -94,17 +94,11 @@ const WatchedType* watched_base(PyObject* memory) {
     return nullptr;
 }
 
-// An interrupt is left set, for the caller to pass on; any other failure is ours alone.
 int check_levels(void*) {
     level_check_pending = false;
     if (on_level_change == nullptr) return 0;
-    PyObject* callback = Py_NewRef(on_level_change);
-    PyObject* result = PyObject_CallNoArgs(callback);
-    Py_DECREF(callback);
-    Py_XDECREF(result);
-    if (result == nullptr && PyErr_ExceptionMatches(PyExc_Exception) == 0) return -1;
-    PyErr_Clear();
-    return 0;
+    Py_XDECREF(call_hook(on_level_change, nullptr, 0));
+    return PyErr_Occurred() != nullptr ? -1 : 0;
 }
 
 void log_free(PyObject* memory, Role role) {

@@ -88,6 +88,7 @@ struct Output {
 };
 
 PyObject* stop(PyObject*, PyObject*) {
+    sampler::stop();
     gp_stop();
     gp_set_origin_reader(nullptr);
     stacks::stop();
@@ -153,6 +154,30 @@ PyObject* log_label(PyObject*, PyObject* args) {
     Py_RETURN_NONE;
 }
 
+// Python runs a pending signal handler as a function begins, so an interrupt in a block's last statement
+// would be raised by __exit__ before it had stopped anything. Here it is raised afterwards.
+PyObject* exit_then_raise(PyObject* function, PyObject* const* args, Py_ssize_t count) {
+    if (count != 4 || PyErr_CheckSignals() == 0)
+        return PyObject_Vectorcall(function, args, static_cast<size_t>(count), nullptr);
+    PyObject* type = nullptr;
+    PyObject* error = nullptr;
+    PyObject* traceback = nullptr;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    Py_XDECREF(PyObject_CallFunctionObjArgs(function, args[0], type, error, Py_None, nullptr));
+    PyErr_Restore(type, error, traceback);
+    return nullptr;
+}
+
+PyMethodDef exit_definition{"__exit__", as_method(exit_then_raise), METH_FASTCALL, nullptr};
+
+PyObject* before_signals(PyObject*, PyObject* function) {
+    PyObject* native = PyCFunction_New(&exit_definition, function);
+    PyObject* method = native != nullptr ? PyInstanceMethod_New(native) : nullptr;
+    Py_XDECREF(native);
+    return method;
+}
+
 PyMethodDef functions[] = {
     {"start", start, METH_O, nullptr},
     {"start_standalone", start_standalone, METH_NOARGS, nullptr},
@@ -161,6 +186,7 @@ PyMethodDef functions[] = {
     {"log_metadata", log_metadata, METH_VARARGS, nullptr},
     {"kokkos_listen", kokkos_listen, METH_VARARGS, nullptr},
     {"kokkos_inits", kokkos_inits, METH_NOARGS, nullptr},
+    {"before_signals", before_signals, METH_O, nullptr},
     {"stop", stop, METH_NOARGS, nullptr},
     {"start_stacks", start_stacks, METH_O, nullptr},
     {"start_sampler", start_sampler, METH_NOARGS, nullptr},

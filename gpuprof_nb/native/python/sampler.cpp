@@ -22,6 +22,8 @@ constexpr int64_t kElapsedPerPeriod = 500;
 // A kernel has many threads that only wait. They are read at every few ticks.
 constexpr uint64_t kIdleAfterSamples = 16;
 constexpr uint64_t kIdleStride = 8;
+// So that a program that is killed shows the line on which it hung, even inside the driver.
+constexpr int64_t kLongestRunNs = 100'000'000;
 constexpr int kMostThreads = 4096;
 
 // Consecutive samples of one stack become one record.
@@ -31,6 +33,7 @@ struct Run {
     int64_t end_ns = 0;
     uint64_t samples = 0;
     uint64_t seen_at_tick = 0;
+    uint32_t thread = 0;
 };
 
 class Sampler {
@@ -47,9 +50,9 @@ public:
     }
 
     void finish() {
-        for (auto& [thread, run] : runs_) {
+        for (auto& [state_id, run] : runs_) {
             if (run.seen_at_tick == ticks_) run.end_ns = gp_now_ns();
-            flush(thread, run);
+            flush(run);
         }
     }
 
@@ -64,36 +67,44 @@ private:
         for (int count = 0; state != 0 && count < kMostThreads; ++count) {
             PyThreadState copy;
             if (!read_value(memory, state, copy) || copy.interp != interpreter_) break;
-            sample(state, static_cast<uint32_t>(copy.native_thread_id), now_ns);
+            sample(state, copy.id, static_cast<uint32_t>(copy.native_thread_id), now_ns);
             state = reinterpret_cast<uintptr_t>(copy.next);
         }
         last_tick_ns_ = now_ns;
     }
 
-    void sample(uintptr_t state, uint32_t thread, int64_t now_ns) {
+    // By state and not by thread: in Python 3.11 a thread that has not started yet has its creator's id.
+    void sample(uintptr_t state, uint64_t state_id, uint32_t thread, int64_t now_ns) {
         if (thread == 0) return;
-        Run& run = runs_.try_emplace(thread, Run{0, last_tick_ns_, last_tick_ns_}).first->second;
+        Run& run = runs_.try_emplace(state_id, Run{0, last_tick_ns_, last_tick_ns_}).first->second;
         run.seen_at_tick = ticks_;
+        run.thread = thread;
         const bool idle = thread != recording_thread_ && run.samples > kIdleAfterSamples;
-        if ((idle && ticks_ % kIdleStride != 0) || gp_thread_in_driver(thread) != 0) return;
+        if ((idle && ticks_ % kIdleStride != 0) ||
+            (now_ns - run.end_ns < kLongestRunNs && gp_thread_in_driver(thread) != 0))
+            return;
         const std::optional<uint32_t> stack = stacks::foreign(state);
         if (!stack) return;
         if (*stack != run.stack) {
-            flush(thread, run);
-            run = {*stack, run.end_ns, now_ns, 0, ticks_};
+            flush(run);
+            run = {*stack, run.end_ns, now_ns, 0, ticks_, thread};
         }
         run.end_ns = now_ns;
         ++run.samples;
+        if (now_ns - run.start_ns >= kLongestRunNs) {
+            flush(run);
+            run.start_ns = now_ns;
+        }
     }
 
-    static void flush(uint32_t thread, const Run& run) {
+    static void flush(const Run& run) {
         if (run.stack == 0) return;
         GpRecord record{};
         record.kind = GP_SAMPLE;
         record.stack = run.stack;
         record.start_ns = run.start_ns;
         record.end_ns = run.end_ns;
-        record.a = thread;
+        record.a = run.thread;
         gp_append(&record);
     }
 
@@ -102,7 +113,7 @@ private:
     int64_t start_ns_ = gp_now_ns();
     int64_t last_tick_ns_ = start_ns_;
     uint64_t ticks_ = 0;
-    std::unordered_map<uint32_t, Run> runs_;
+    std::unordered_map<uint64_t, Run> runs_;
     std::minstd_rand random_{static_cast<uint32_t>(start_ns_)};
 };
 
@@ -115,6 +126,7 @@ struct Running {
 
 bool start() {
     if (!ForeignMemory::works()) return false;
+    stop();
     Running& running = process_wide<Running>();
     Sampler& sampler = running.sampler.emplace(PyThreadState_Get());
     return running.ticker.start([&sampler] { return sampler.step(); });

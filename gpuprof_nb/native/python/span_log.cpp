@@ -13,31 +13,28 @@ PyObject* stream_reader = nullptr;
 PyObject* filter = nullptr;
 PyObject* observer = nullptr;
 
-// Null on any failure. Only an interrupt stays set: the user's code must not see errors of ours.
-PyObject* call(PyObject* hook, PyObject* const* args, size_t count) {
-    Py_INCREF(hook);
-    PyObject* result = PyObject_Vectorcall(hook, args, count, nullptr);
-    Py_DECREF(hook);
-    if (result == nullptr && PyErr_ExceptionMatches(PyExc_Exception) != 0) PyErr_Clear();
-    return result;
+// Labels such as f"step {i}" never repeat.
+void remember(PyObject* cache, PyObject* key, PyObject* value) {
+    if (PyDict_GET_SIZE(cache) >= 1 << 14) PyDict_Clear(cache);
+    if (value == nullptr || PyDict_SetItem(cache, key, value) != 0) PyErr_Clear();
 }
 
 bool interrupted() { return PyErr_Occurred() != nullptr; }
 
 bool is_kept(PyObject* label) {
     if (PyObject* known = PyDict_GetItem(verdicts, label)) return known == Py_True;
-    PyObject* match = call(filter, &label, 1);
+    PyObject* match = call_hook(filter, &label, 1);
     if (match == nullptr) return true;
     const bool kept = match != Py_None;
     Py_DECREF(match);
-    if (PyDict_SetItem(verdicts, label, kept ? Py_True : Py_False) != 0) PyErr_Clear();
+    remember(verdicts, label, kept ? Py_True : Py_False);
     return kept;
 }
 
 bool record_event(void (*record)(uint32_t, void*), const span_log::Entry& entry) {
     const bool timed = entry.kind != GP_SECTION && entry.kind != GP_MARK && entry.kind != GP_FENCE;
     if (stream_reader == nullptr || !timed || gp_events_usable() == 0) return true;
-    PyObject* handle = call(stream_reader, nullptr, 0);
+    PyObject* handle = call_hook(stream_reader, nullptr, 0);
     if (handle == nullptr) return !interrupted();
     void* stream = PyLong_AsVoidPtr(handle);
     Py_DECREF(handle);
@@ -51,7 +48,7 @@ bool notify(const span_log::Entry& entry, PyObject* label) {
     if (observer == nullptr || entry.kind > GP_LABELLED_KERNEL) return true;
     PyObject* args[] = {PyLong_FromUnsignedLong(entry.id), label};
     if (args[0] == nullptr) return false;
-    Py_XDECREF(call(observer, args, 2));
+    Py_XDECREF(call_hook(observer, args, 2));
     Py_DECREF(args[0]);
     return !interrupted();
 }
@@ -86,7 +83,7 @@ uint32_t span_log::intern(PyObject* text) {
     const uint32_t id =
         utf8 != nullptr ? gp_intern(PyBytes_AS_STRING(utf8), static_cast<size_t>(PyBytes_GET_SIZE(utf8))) : 0;
     PyObject* number = PyLong_FromUnsignedLong(id);
-    if (utf8 == nullptr || number == nullptr || PyDict_SetItem(text_ids, text, number) != 0) PyErr_Clear();
+    remember(text_ids, text, utf8 != nullptr ? number : nullptr);
     Py_XDECREF(utf8);
     Py_XDECREF(number);
     return id;

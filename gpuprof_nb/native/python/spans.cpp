@@ -77,7 +77,10 @@ int find_scope(PyObject* object, void* found) {
 
 bool set_current(Scope* scope) {
     const uint32_t id = id_of(scope);
+    // Python 3.11 may collect garbage within this call, and a dying generator's region would re-enter it.
+    const int was_collecting = PyGC_Disable();
     PyObject* token = PyContextVar_Set(innermost, scope != nullptr ? reinterpret_cast<PyObject*>(scope) : Py_None);
+    if (was_collecting != 0) PyGC_Enable();
     if (token == nullptr) return false;
     Py_DECREF(token);
     PyThreadState* thread = PyThreadState_Get();

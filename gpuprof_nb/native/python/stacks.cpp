@@ -20,6 +20,8 @@ namespace {
 
 // Deeper stacks keep their innermost frames. It also ends a cycle in a torn read.
 constexpr int kDeepest = 2048;
+// With its record and its cache entry.
+constexpr size_t kNodeBytes = 160;
 
 struct Frame {
     uintptr_t code;
@@ -97,21 +99,22 @@ uint64_t mix(uint64_t hash, const Frame& frame) {
 
 uint64_t seed() { return epoch.load(std::memory_order_acquire) * 0xD6E8FEB86659FD93ULL; }
 
+// 0 past the memory cap.
 uint32_t node(State& state, uint32_t caller, const CodeCopy& code, ptrdiff_t instruction) {
     const int line = std::max(0, code.line_of(instruction));
-    uint32_t& id = state.nodes[{caller, code.file, code.name, line, instruction}];
-    if (id == 0) {
-        id = static_cast<uint32_t>(state.nodes.size());
-        GpRecord record{};
-        record.kind = GP_FRAME;
-        record.stack = id;
-        record.span = caller;
-        record.name = code.name;
-        record.a = code.file;
-        record.b = static_cast<uint64_t>(code.first_line) << 32U | static_cast<uint32_t>(line);
-        gp_append(&record);
-    }
-    return id;
+    const auto key = std::make_tuple(caller, code.file, code.name, line, instruction);
+    if (const auto known = state.nodes.find(key); known != state.nodes.end()) return known->second;
+    if (gp_room_in_tables(kNodeBytes) == 0) return 0;
+    GpRecord record{};
+    record.kind = GP_FRAME;
+    record.stack = static_cast<uint32_t>(state.nodes.size()) + 1;
+    record.span = caller;
+    record.name = code.name;
+    record.a = code.file;
+    record.b = static_cast<uint64_t>(code.first_line) << 32U | static_cast<uint32_t>(line);
+    state.nodes.emplace(key, record.stack);
+    gp_append(&record);
+    return record.stack;
 }
 
 // Needs the mutex, which also holds back the death of any code object meanwhile.
@@ -129,6 +132,7 @@ std::optional<uint32_t> intern(State& state, AddressCache& cache, Memory& memory
         const ptrdiff_t instruction = static_cast<ptrdiff_t>(frame->instruction - first) / 2;
         if (instruction < -1 || instruction > known->second.instructions) return {};
         id = node(state, id, known->second, instruction);
+        if (id == 0) return {};
     }
     return id;
 }

@@ -24,6 +24,8 @@ class Kokkos(Component):
         )
 
     def start(self) -> None:
+        if os.environ.get("KOKKOS_PROFILE_REGEX"):
+            self.session.warn("Kokkos's labels are filtered by KOKKOS_PROFILE_REGEX.")
         if not core.kokkos_listen(self.session.filter):
             self.session.warn("The filter was not applied to Kokkos's labels, as C++ cannot read that expression.")
 
@@ -37,7 +39,7 @@ def enable_kokkos() -> None:
     global _too_early
     os.environ.update(environment.for_kokkos(os.environ))
     # The collector must not start a recording of its own here, nor in a `!command`.
-    os.environ["KPROFILE_HOSTED"] = "1"
+    os.environ["KPROFILE_HOSTED"] = str(os.getpid())
     if _too_early is None:
         _too_early = [] if core.kokkos_inits() else _loaded_with_kokkos()
         if _too_early:

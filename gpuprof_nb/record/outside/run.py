@@ -40,8 +40,7 @@ class OutsideRun:
     def _environment(self) -> dict[str, str]:
         settings, wanted = self.settings, self._components
         env = {**os.environ, **environment.for_cuda_and_python(os.environ)}
-        if "kokkos" in wanted:
-            env |= environment.for_kokkos(os.environ)
+        env |= environment.for_kokkos(os.environ)
         if "nvtx" in wanted and "NVTX_INJECTION64_PATH" not in os.environ:
             del env["NVTX_INJECTION64_PATH"]
         return env | {
@@ -73,6 +72,10 @@ class OutsideRun:
         elif not traces:
             warnings.append("Nothing was recorded: the program did not start Kokkos, CUDA, NVTX or this Python.")
         infos = [trace.info for trace in traces]
+        if "gpu_trace" in self.settings["components"].named and not any(each.measured("gpu_trace") for each in traces):
+            warnings.append(
+                f"gpu_trace is off: {'the program did not use CUDA.' if driver.gpu_present() else driver.NO_GPU}"
+            )
         info = RunInfo(
             name=self._name,
             started=self._started,

@@ -28,10 +28,6 @@ def decode_counters(decoding: Decoding, spans: Spans, gauges: Gauges) -> Counter
     start_ns, end_ns = np.append(spans.start_ns, 0), np.append(spans.end_ns, decoding.info.wall_ns)
     readings = _readings(decoding, len(spans))
     columns = {name: last - first for name, (first, last) in readings.items() if name not in (_RSS, _HIGH_WATER)}
-    # What the profiler's own threads used is taken off a little late, which can leave a trace below zero.
-    for name in ("cpu_s", "context_switches", "page_faults"):
-        if name in columns:
-            columns[name] = np.maximum(columns[name], 0)
     if "cpu_s" in columns and "cpu_system_s" in columns:  # the kernel measures the sum, and only samples the split
         columns["cpu_system_s"] = np.clip(columns["cpu_system_s"], 0, columns["cpu_s"])
         columns["cpu_user_s"] = columns["cpu_s"] - columns["cpu_system_s"]
@@ -69,7 +65,12 @@ def _readings(decoding: Decoding, spans: int) -> dict[str, Floats]:
             own = usable & (records["name"] == name)
             values = np.full((2, spans + 1), np.nan)
             values[records["variant"][own], row[own]] = records["a"][own].view(np.float64)
-            values[AT_END, np.isnan(values[AT_END]) & ~np.isnan(values[AT_BEGIN])] = values[AT_END, NONE]
+            counted = np.zeros((2, spans + 1), np.uint64)
+            counted[records["variant"][own], row[own]] = records["b"][own]
+            if not raw.facts.get("over_cap"):
+                left_open = np.isnan(values[AT_END])
+                values[AT_END, left_open], counted[AT_END, left_open] = values[AT_END, NONE], counted[AT_END, NONE]
+            values[:, counted[AT_BEGIN] != counted[AT_END]] = np.nan  # two threads' counts have no difference
             found[raw.strings[name]] = values
     return found
 

@@ -56,6 +56,7 @@ def _metadata(decoding: Decoding) -> dict[str, Any]:
     return decoding.info.metadata | {
         strings[key]: json.loads(strings[value]) if is_json else strings[value]
         for is_json, key, value in logged.rows[["variant", "name", "a"]].tolist()
+        if key and (value or not is_json)
     }
 
 

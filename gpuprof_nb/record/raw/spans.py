@@ -1,6 +1,7 @@
 """Decodes annotations, and warns of unbalanced ones."""
 
 import numpy as np
+import pandas as pd
 
 from gpuprof_nb.model.schema import SpanKind, Spans, Stacks
 from gpuprof_nb.model.table import NONE, Ints
@@ -26,6 +27,11 @@ def decode_spans(decoding: Decoding) -> tuple[Spans, float]:
 
     start_ns = np.maximum(decoding.time(begins["start_ns"]), 0)
     end_ns, left_open = np.full(count, decoding.info.body_ns), np.ones(count, bool)
+    if raw.facts.get("over_cap") and count:
+        # A span whose end was dropped is known to have lasted only until its thread's last record.
+        timed = raw.of_kind(Kind.SPAN_BEGIN, Kind.SPAN_END, Kind.CALL, Kind.ALLOC, Kind.FREE)
+        last_ns = pd.Series(decoding.time(timed["start_ns"])).groupby(timed.thread).max()
+        end_ns = last_ns[begins.thread].to_numpy(copy=True)
     ends, rows = about_spans(Kind.SPAN_END)
     end_ns[rows], left_open[rows] = decoding.time(ends["start_ns"]), ends["variant"]
     end_ns = np.where(begins["variant"] == SpanKind.EVENT, start_ns, np.maximum(end_ns, start_ns))
@@ -70,7 +76,7 @@ def _stacks(decoding: Decoding, begins: Records) -> Ints:
     stack = decoding.stack_rows(begins["stack"])
     statements = np.flatnonzero(begins["variant"] == SpanKind.STATEMENT)
     main = decoding.raw.facts["files"].get(decoding.raw.facts["main_path"], {})
-    lines = np.array([int(decoding.raw.strings[each]) for each in begins["name"][statements]], int)
+    lines = np.array([int(decoding.raw.strings[each] or 0) for each in begins["name"][statements]], int)
     added = Stacks.of(
         len(lines),
         function=decoding.strings.id("<module>"),

@@ -23,6 +23,8 @@ def load(path: Path, origin_ns: int | None = None, read_sources: bool = False) -
     """A spool from someone else must not make us read the files that it names, so that is not the default."""
     try:
         raw = layout.parse(path.read_bytes())
+        if "spool" not in raw.facts:
+            raise FileError("it was cut short before its first record")
         if raw.facts["spool"] > VERSION:
             raise FileError(
                 f"it has spool version {raw.facts['spool']}, and this gpuprof_nb reads up to {VERSION}. Upgrade it"
@@ -36,7 +38,7 @@ def load(path: Path, origin_ns: int | None = None, read_sources: bool = False) -
     except MemoryError:
         raise
     except Exception as error:  # any field of a damaged file can be wrong
-        raise FileError(f"{path} is damaged, or was cut short before its first record ({error!r}).") from error
+        raise FileError(f"{path} is damaged ({error!r}).") from error
     return trace
 
 
@@ -52,7 +54,8 @@ def _complete(raw: layout.RawRecording, origin_ns: int | None, read_sources: boo
     warnings = [str(each) for each in facts["warnings"]]
     if not facts["complete"]:
         warnings.append(
-            f"This profile of {name} was cut short: the program died, or its spool did. Open regions end there."
+            f"The profile of a {name} process was cut short, as by a crash, a signal or a pool ending its workers. "
+            "It may lack its last 0.2 s, and its open regions end there."
         )
     if facts["over_cap"] or facts["dropped"]:
         warnings.append(
