@@ -1,11 +1,13 @@
 """Host time per launch under gpuprof_nb and under torch.profiler. It needs a GPU, CuPy and PyTorch.
 
 Each profiler has a process of its own, as torch.profiler leaves later launches slower. The processes
-take turns, round after round, so that a slow spell of the machine falls on all of them.
+take turns, round after round, so that a slow spell of the machine falls on all of them. The baseline is
+a process that is never profiled.
 """
 
 import argparse
 import multiprocessing
+import operator
 import statistics
 import time
 from collections import defaultdict
@@ -14,6 +16,7 @@ from contextlib import nullcontext
 ITERATIONS = {"RawKernel": 2000, "CuPy a + b": 2000, "PyTorch x + x": 2000, "Lanczos step": 60}
 PROFILERS = [
     "none",
+    "none, again (the noise)",
     "gpuprof_nb gpu_trace,lines",
     "gpuprof_nb default",
     "torch.profiler CUDA only",
@@ -89,7 +92,7 @@ def measure(rounds):
         context.Process(target=serve, args=(profiler, theirs), daemon=True).start()
         theirs.close()
     times = defaultdict(list)
-    for phases in [["warm"], *[["before"]] * rounds, *[["during", "after"]] * rounds]:
+    for phases in [["warm"], *[["during", "after"]] * rounds]:
         for profiler, pipe in pipes.items():
             for phase in phases:
                 pipe.send(phase)
@@ -100,34 +103,28 @@ def measure(rounds):
     return times
 
 
-def print_table(title, cell):
+def print_table(title, profilers, cell):
     print(f"\n{title}\n\n| Profiler | {' | '.join(ITERATIONS)} |\n|---|{'---:|' * len(ITERATIONS)}")
-    for profiler in PROFILERS:
+    for profiler in profilers:
         print(f"| {profiler} | {' | '.join(cell(profiler, loop) for loop in ITERATIONS)} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=30)
     times = measure(parser.parse_args().rounds)
 
-    def both(show):
-        """The best round, then the median one, each against the same process before it was profiled."""
-
+    def cells(phase, show):
         def cell(profiler, loop):
-            best, median = (
-                show(**{phase: pick(times[profiler, phase, loop]) for phase in ("before", "during", "after")})
-                for pick in (min, statistics.median)
-            )
-            return f"{best} ({median})"
+            own, plain = times[profiler, phase, loop], times["none", phase, loop]
+            best, median = (show(pick(own), pick(plain)) for pick in (min, statistics.median))
+            return f"{best:.2f} ({median:.2f})"
 
         return cell
 
-    print_table(
-        "Microseconds per iteration before any profile: best (median)", both(lambda before, **_: f"{before:.2f}")
-    )
-    print_table("Microseconds added while recording", both(lambda before, during, **_: f"{during - before:.2f}"))
-    print_table("Time after a profile, over time before", both(lambda before, after, **_: f"{after / before:.2f}"))
+    print_table("Microseconds per iteration: best round (median)", PROFILERS[:1], cells("during", lambda own, _: own))
+    print_table("Microseconds added while recording", PROFILERS[1:], cells("during", operator.sub))
+    print_table("Time after a profile, over the baseline's", PROFILERS[1:], cells("after", operator.truediv))
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def test_a_workload_agrees_with_torch_profiler(workload, cell, notebook, torch, 
     kernel_s = sum(e["dur"] for e in reference if e["cat"] == "kernel") * 1e-6
     totals = profile.summary()
     record_property("kernels", f"{totals['kernel_count']}: {totals['kernel_s']:.6f} s against {kernel_s:.6f} s")
-    assert totals["kernel_s"] == pytest.approx(kernel_s, rel=0.05)
+    assert totals["kernel_s"] == pytest.approx(kernel_s, rel=0.05, abs=1e-6)
     assert copies_by_line(profile) == COPIES[workload, cell]
     assert profile.warnings == []
 

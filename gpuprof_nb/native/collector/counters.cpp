@@ -212,8 +212,11 @@ int gp_counters_enable(int group) {
     const std::lock_guard guard(state.mutex);
     for (size_t each = 0; each < kNames.size(); ++each)
         state.names[each] = gp_intern(kNames[each], std::strlen(kNames[each]));
-    if (group == GP_IO_BYTES && (state.io_file = open("/proc/self/io", O_RDONLY | O_CLOEXEC)) < 0) return errno;
-    if (group == GP_PEAK_RSS && (state.memory_file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC)) < 0) return errno;
+    if (group == GP_IO_BYTES || group == GP_PEAK_RSS) {
+        int& file = group == GP_IO_BYTES ? state.io_file : state.memory_file;
+        file = open(group == GP_IO_BYTES ? "/proc/self/io" : "/proc/self/statm", O_RDONLY | O_CLOEXEC);
+        if (file < 0) return errno;
+    }
     if (group == GP_PEAK_RSS && !sample_rss(state)) return EAGAIN;
     state.groups |= group;
     return 0;

@@ -49,7 +49,7 @@ std::string describe_span(const GpRecord& record) {
     const std::lock_guard guard(open.mutex);
     if (record.kind == GP_SPAN_BEGIN) {
         if (record.variant == GP_STATEMENT) return {};
-        const std::string title = kSpanKinds[record.variant] + (' ' + one_line(record.name));
+        std::string title = kSpanKinds[record.variant] + (' ' + one_line(record.name));
         if (record.variant == GP_MARK) return title;
         open.titles[static_cast<uint32_t>(record.a)] = title;
         return "begin " + title;

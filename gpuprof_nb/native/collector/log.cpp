@@ -243,7 +243,8 @@ uint32_t gp_intern(const char* text, size_t length) {
 
 int gp_room_in_tables(size_t bytes) {
     Log& log = process_wide<Log>();
-    if ((log.table_bytes += static_cast<int64_t>(bytes)) <= log.max_bytes) return 1;
+    log.table_bytes += static_cast<int64_t>(bytes);
+    if (log.table_bytes <= log.max_bytes) return 1;
     ++log.over_cap;
     return 0;
 }

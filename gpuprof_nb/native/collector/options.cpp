@@ -13,15 +13,15 @@ constexpr const char* kPresets[] = {
     "minimal wall_clock cuda_event",
     "timing wall_clock lines gpu_trace cuda_event kokkos",
     "memory wall_clock lines device_memory host_memory kokkos peak_rss",
-    "full wall_clock lines gpu_trace cuda_event device_memory host_memory kokkos cpu_clock peak_rss page_faults "
-    "context_switch io_bytes cpu_counters gpu_power",
+    ("full wall_clock lines gpu_trace cuda_event device_memory host_memory kokkos cpu_clock peak_rss page_faults "
+     "context_switch io_bytes cpu_counters gpu_power"),
 };
 
 // A component, then timemory's names for it.
 constexpr const char* kComponents[] = {
     "wall_clock real_clock virtual_clock monotonic_clock monotonic_raw_clock trip_count",
-    "cpu_clock user_clock system_clock sys_clock cpu_util process_cpu_clock process_cpu_util thread_cpu_clock "
-    "thread_cpu_util user_mode_time kernel_mode_time",
+    ("cpu_clock user_clock system_clock sys_clock cpu_util process_cpu_clock process_cpu_util thread_cpu_clock "
+     "thread_cpu_util user_mode_time kernel_mode_time"),
     "peak_rss page_rss current_rss current_peak_rss",
     "page_faults num_minor_page_faults num_major_page_faults",
     "context_switch voluntary_context_switch priority_context_switch",
@@ -65,8 +65,8 @@ void choose(Options& options, const std::string& list) {
     for (const std::string& word : words) {
         const auto names = meaning_of(is_change(word) ? word.substr(1) : word);
         if (names.empty())
-            return options.complaints.push_back("'" + word + "' is not a component, so '" + list +
-                                                "' was ignored. See `gpuprof-nb avail`.");
+            return options.complaints.push_back(
+                word + " is not a component, so the list was ignored. See `gpuprof-nb avail`.");
         for (const std::string& name : names) {
             if (word[0] == '-') {
                 chosen.erase(name);
@@ -75,7 +75,7 @@ void choose(Options& options, const std::string& list) {
             }
         }
     }
-    options.components = chosen;
+    options.components = std::move(chosen);
 }
 
 // timemory's lists only add, and its other components mean nothing here.

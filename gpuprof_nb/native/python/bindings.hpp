@@ -59,6 +59,7 @@ class WithoutGil {
 public:
     WithoutGil() = default;
     // At the interpreter's exit this ends a daemon thread, by unwinding it.
+    // NOLINTNEXTLINE(bugprone-unsafe-to-allow-exceptions)
     ~WithoutGil() noexcept(false) { PyEval_RestoreThread(thread_); }
     WithoutGil(const WithoutGil&) = delete;
     WithoutGil& operator=(const WithoutGil&) = delete;
