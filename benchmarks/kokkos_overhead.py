@@ -11,7 +11,7 @@ from pathlib import Path
 
 import gpuprof_nb as kp
 
-ROUNDS = 15
+ROUNDS = 60
 PROGRAM = r"""
 #include <sys/resource.h>
 #include <Kokkos_Core.hpp>

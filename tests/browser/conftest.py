@@ -4,7 +4,7 @@ from support import chromium
 from support.lab import Lab, lab_server
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     pytest.importorskip("playwright", reason="needs Playwright: pip install --group browser")
     if not chromium.executable():
@@ -29,7 +29,7 @@ def page(browser):
     assert errors == []
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def server(browser, tmp_path_factory):
     pytest.importorskip("jupyterlab", reason="needs JupyterLab: pip install --group browser")
     with lab_server(tmp_path_factory.mktemp("lab")) as running:

@@ -143,7 +143,7 @@ def test_the_panel_governs_cells_follows_code_and_records(lab):
     lab.output(0).get_by_role("button", name="Stop").click()
     panel.locator("select", has_text="several cells").wait_for()
     panel.get_by_role("button", name="Save").click()
-    panel.get_by_text("Wrote").wait_for()
+    panel.get_by_text("Wrote /").wait_for()
     saved = kp.load(lab.server.folder / "several_cells.kprof")
     assert sorted(saved.tree().label) == ["Cell [4]", "Cell [5]"]
     lines = saved.lines()

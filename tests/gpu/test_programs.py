@@ -36,6 +36,7 @@ def test_a_cuda_program(ranges, tmp_path, aborts):
     assert done.returncode == 134 * aborts, done.stderr
     assert only(profile.tree(), path=("loop", "add_one"), count=25).device_s > 0
     assert only(profile.kernels(), name="spin", timer="cupti").total_s == pytest.approx(0.02, rel=0.03)
+    assert "NVIDIA" in profile.text()
     totals = profile.summary()
     assert (totals["h2d_bytes"], totals["d2h_bytes"], totals["peak_bytes"]["cuda:0"]) == (4 << 20,) * 3
     assert ["cut short" in each for each in profile.warnings] == [False, True] * aborts

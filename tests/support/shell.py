@@ -7,6 +7,8 @@ from IPython.utils.capture import capture_output
 from traitlets.config import Config
 
 import gpuprof_nb as kp
+from gpuprof_nb.api import frontend
+from gpuprof_nb.notebook.frontend import connect
 
 
 class Notebook:
@@ -14,6 +16,7 @@ class Notebook:
         self.shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}), colors="nocolor")
         self.names = self.shell.user_ns
         self.run("%load_ext gpuprof_nb\nimport gpuprof_nb as kp")
+        connect()  # the package does this once a process, for what is normally its only shell
         return self
 
     def __exit__(self, *exception):
@@ -21,8 +24,6 @@ class Notebook:
         self.shell.reset(new_session=True)
         self.shell.cleanup()
         InteractiveShell.clear_instance()
-        from gpuprof_nb.api import frontend
-
         frontend.current = frontend.PLAIN
         gc.collect()
 

@@ -190,6 +190,26 @@ void read_groups(State& state, int wanted, uint32_t span, int edge) {
     }
 }
 
+[[gnu::noinline]] void read_all(State& state, uint32_t span, int edge) {
+    without_throwing([&] {
+        const std::lock_guard guard(state.mutex);
+        // The finest counters are read nearest to the span, so that they see least of the others' cost.
+        constexpr int kCoarse = GP_IO_BYTES | GP_PEAK_RSS;
+        const int wanted = state.groups;
+        for (int step = 0; step < 3; ++step) {
+            const int nearness = edge == GP_AT_BEGIN ? step : 2 - step;
+            const int groups = wanted & (nearness == 0   ? kCoarse
+                                         : nearness == 1 ? ~(kCoarse | GP_PERF_EVENTS)
+                                                         : GP_PERF_EVENTS);
+            if (groups == GP_PERF_EVENTS) {
+                read_perf_events(state, span, edge);
+            } else if (groups != 0) {
+                read_groups(state, groups, span, edge);
+            }
+        }
+    });
+}
+
 // The kernel's high-water mark is of no use below an earlier peak, so the level is sampled too.
 bool sample_rss(State& state) {
     return state.rss_sampler.start([&state, last = int64_t{-1}]() mutable {
@@ -257,23 +277,7 @@ void gp_counters_stop() {
 void gp_counters_read(uint32_t span, int edge) {
     State& state = process_wide<State>();
     if (state.groups.load(std::memory_order_relaxed) == 0) return;
-    without_throwing([&] {
-        const std::lock_guard guard(state.mutex);
-        // The finest counters are read nearest to the span, so that they see least of the others' cost.
-        constexpr int kCoarse = GP_IO_BYTES | GP_PEAK_RSS;
-        const int wanted = state.groups;
-        for (int step = 0; step < 3; ++step) {
-            const int nearness = edge == GP_AT_BEGIN ? step : 2 - step;
-            const int groups = wanted & (nearness == 0   ? kCoarse
-                                         : nearness == 1 ? ~(kCoarse | GP_PERF_EVENTS)
-                                                         : GP_PERF_EVENTS);
-            if (groups == GP_PERF_EVENTS) {
-                read_perf_events(state, span, edge);
-            } else if (groups != 0) {
-                read_groups(state, groups, span, edge);
-            }
-        }
-    });
+    read_all(state, span, edge);
 }
 
 void gp_log_counter(uint32_t span, int edge, uint32_t name, double value) {

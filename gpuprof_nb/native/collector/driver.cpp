@@ -48,6 +48,19 @@ CUcontext existing_context() {
     return context;
 }
 
+std::map<int, std::string> devices_in_use() {
+    std::map<int, std::string> names;
+    const Driver* cuda = driver();
+    unsigned flags = 0;
+    int active = 0;
+    for (int device = 0; cuda != nullptr && cuda->cuDevicePrimaryCtxGetState(device, &flags, &active) == CUDA_SUCCESS;
+         ++device) {
+        char name[256] = "";
+        if (active != 0 && cuda->cuDeviceGetName(name, sizeof name, device) == CUDA_SUCCESS) names[device] = name;
+    }
+    return names;
+}
+
 bool is_capturing(CUstream stream) {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     const CUresult result = driver()->cuStreamIsCapturing(stream, &status);

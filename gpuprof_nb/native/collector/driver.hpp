@@ -4,6 +4,8 @@
 
 #include <cuda.h>
 
+#include <map>
+#include <string>
 #include <thread>
 
 #include "collector.h"
@@ -13,7 +15,7 @@
     X(cuCtxGetCurrent) X(cuCtxPushCurrent) X(cuCtxPopCurrent) X(cuDevicePrimaryCtxGetState) \
     X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) X(cuEventCreate) X(cuEventDestroy) X(cuEventRecord) \
     X(cuEventQuery) X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamIsCapturing) \
-    X(cuThreadExchangeStreamCaptureMode)
+    X(cuThreadExchangeStreamCaptureMode) X(cuDeviceGetName)
 // clang-format on
 
 namespace gpuprof {
@@ -35,6 +37,9 @@ const Driver* driver();
 
 // The context that this thread's next CUDA call will use, if it exists already.
 CUcontext existing_context();
+
+// By number, those that have a primary context.
+std::map<int, std::string> devices_in_use();
 
 // Also true for the legacy stream while a blocking stream is captured: using it would ruin that.
 bool is_capturing(CUstream stream);

@@ -107,17 +107,20 @@ pthread_key_t thread_exit_key() {
     return key;
 }
 
-ThreadLog& thread_log() {
-    if (own_log == nullptr) {
-        Log& log = process_wide<Log>();
-        const std::lock_guard guard(log.threads_mutex);
-        own_log = log.threads.emplace_back(std::make_unique<ThreadLog>()).get();
-        pthread_setspecific(thread_exit_key(), own_log);
-    }
+[[gnu::noinline]] ThreadLog& new_thread_log() {
+    Log& log = process_wide<Log>();
+    const std::lock_guard guard(log.threads_mutex);
+    own_log = log.threads.emplace_back(std::make_unique<ThreadLog>()).get();
+    pthread_setspecific(thread_exit_key(), own_log);
     return *own_log;
 }
 
-bool add_chunk(ThreadLog& thread, const GpRecord& record) {
+ThreadLog& thread_log() {
+    ThreadLog* known = own_log;
+    return known != nullptr ? *known : new_thread_log();
+}
+
+[[gnu::noinline]] bool add_chunk(ThreadLog& thread, const GpRecord& record) {
     Log& log = process_wide<Log>();
     // Stacks refer to their callers by position, so frames are kept even past the cap.
     if (log.bytes_held >= log.max_bytes && record.kind != GP_FRAME) {
@@ -158,9 +161,13 @@ std::string interned(uint32_t id) {
 
 void set_record_watcher(void (*watcher)(const GpRecord&)) { record_watcher = watcher; }
 
-GpOrigin current_origin() {
+GpOrigin python_origin() {
     const auto reader = origin_reader.load(std::memory_order_acquire);
-    GpOrigin origin = reader != nullptr ? reader() : GpOrigin{};
+    return reader != nullptr ? reader() : GpOrigin{};
+}
+
+GpOrigin current_origin() {
+    GpOrigin origin = python_origin();
     origin.span = gp_innermost_span(origin.span);
     return origin;
 }

@@ -54,7 +54,7 @@ std::atomic<bool> ever_used{false};
 thread_local Thread own{};
 
 Thread& this_thread() {
-    Thread& thread = own;
+    Thread& thread = found_once(own);
     const uint32_t recording = gp_recording();
     const uint32_t filters = filters_set.load(std::memory_order_relaxed);
     if (thread.recording != recording || thread.filters != filters) {
@@ -103,27 +103,35 @@ std::regex from_python(std::string pattern) {
     return std::regex(pattern, ignores_case ? std::regex::icase | std::regex::ECMAScript : std::regex::ECMAScript);
 }
 
+[[gnu::noinline]] void learn(Label& label, size_t hash, std::string_view text, bool from_kokkos) {
+    without_throwing([&] {
+        const std::string name = from_kokkos ? demangled(text) : std::string(text);
+        label = {hash, gp_intern(name.data(), name.size()), passes(name, from_kokkos)};
+    });
+}
+
 const Label& look_up(Thread& thread, const Start& start) {
     const std::string_view text = start.label != nullptr ? start.label : "";
     const bool from_kokkos = (start.traits & GP_FROM_KOKKOS) != 0;
     const size_t hash = (std::hash<std::string_view>{}(text) << 2U) | (from_kokkos ? 3U : 1U);
     Label& label = thread.labels[(hash >> 2U) % thread.labels.size()];
-    if (label.hash != hash) {
-        without_throwing([&] {
-            const std::string name = from_kokkos ? demangled(text) : std::string(text);
-            label = {hash, gp_intern(name.data(), name.size()), passes(name, from_kokkos)};
-        });
-    }
+    if (label.hash != hash) learn(label, hash, text, from_kokkos);
     return label;
+}
+
+uint32_t innermost(const Thread& thread, uint32_t other) {
+    uint32_t at = std::min(thread.depth, kDeepest);
+    while (at > 0 && thread.stack[at - 1].id == 0) --at;
+    // Ids grow with time, so the greater is the inner.
+    return at > 0 ? std::max(other, thread.stack[at - 1].id) : other;
 }
 
 uint32_t begin(Thread& thread, const Start& start, bool nests) {
     const Label& label = look_up(thread, start);
     if (!label.kept && start.kind != GP_DEEP_COPY) return 0;
-    GpOrigin origin = current_origin();
-    if (!nests) origin.span = 0;
-    const GpSpanStart span{gp_new_span(), start.kind,   label.name,  origin.stack,
-                           origin.span,   start.traits, start.device};
+    const GpOrigin origin = python_origin();
+    const uint32_t parent = nests ? innermost(thread, origin.span) : 0;
+    const GpSpanStart span{gp_new_span(), start.kind, label.name, origin.stack, parent, start.traits, start.device};
     gp_span_begin(&span);
     return span.id;
 }
@@ -148,7 +156,7 @@ bool set_filters(const char* every_label, const char* kokkos_labels) {
     return readable;
 }
 
-uint32_t push(Key key, const Start& start) {
+[[gnu::flatten]] uint32_t push(Key key, const Start& start) {
     Thread& thread = this_thread();
     if (thread.depth >= kDeepest) {
         ++thread.depth;  // its time stays in its ancestors
@@ -161,7 +169,7 @@ uint32_t push(Key key, const Start& start) {
 
 uint32_t open(const Start& start) { return begin(this_thread(), start, false); }
 
-bool pop(Key key) {
+[[gnu::flatten]] bool pop(Key key) {
     Thread& thread = this_thread();
     if (thread.depth > kDeepest) {
         --thread.depth;
@@ -186,9 +194,6 @@ void mark(const char* label, uint16_t traits) {
 uint32_t gp_innermost_span(uint32_t other) {
     using namespace gpuprof::native_spans;
     if (!ever_used.load(std::memory_order_relaxed)) return other;
-    const Thread& thread = own;
-    uint32_t at = thread.recording == gp_recording() ? std::min(thread.depth, kDeepest) : 0;
-    while (at > 0 && thread.stack[at - 1].id == 0) --at;
-    // Ids grow with time, so the greater is the inner.
-    return at > 0 ? std::max(other, thread.stack[at - 1].id) : other;
+    const Thread& thread = gpuprof::found_once(own);
+    return thread.recording == gp_recording() ? innermost(thread, other) : other;
 }

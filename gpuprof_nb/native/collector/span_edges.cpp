@@ -44,7 +44,7 @@ void push_range(const PushedRange& range) {
     pushed().push_back(range);
 }
 
-void begin_range(uint32_t span, int kind, uint32_t name) {
+[[gnu::noinline]] void begin_range(uint32_t span, int kind, uint32_t name) {
     if (kind == GP_MARK) {
         nvtxMarkA(interned(name).c_str());
     } else if (kind == GP_SECTION) {
@@ -58,7 +58,7 @@ void begin_range(uint32_t span, int kind, uint32_t name) {
 }
 
 // NVTX has one stack a thread, but asyncio tasks end out of order: those above are pushed again.
-void end_range(uint32_t span) {
+[[gnu::noinline]] void end_range(uint32_t span) {
     const auto own =
         std::find_if(pushed().begin(), pushed().end(), [&](const auto& each) { return each.span == span; });
     if (own != pushed().end()) {
@@ -83,7 +83,7 @@ void switch_profiler(State& state, bool on) {
     state.profiler_started = on;
 }
 
-void count_open_regions(int change) {
+[[gnu::noinline]] void count_open_regions(int change) {
     State& state = process_wide<State>();
     const std::lock_guard guard(state.mutex);
     state.open_regions += change;

@@ -48,6 +48,7 @@ struct State {
     Spool spool;
     Ticker writer;
     std::set<std::string> running;
+    std::map<int, std::string> devices;
     std::vector<std::string> warnings;
     std::string fixed_facts;
     std::string last_facts;
@@ -176,6 +177,13 @@ void write_spool(State& state, int64_t body_end_ns = 0) {
                         ",\"dropped\":" + std::to_string(state.dropped) +
                         ",\"over_cap\":" + std::to_string(gp_records_over_cap()) +
                         ",\"complete\":" + (state.complete ? "true," : "false,");
+    std::string devices;
+    for (const auto& [number, name] : state.devices)
+        devices.append(devices.empty() ? "" : ",")
+            .append(as_json(std::to_string(number)))
+            .append(":")
+            .append(as_json(name));
+    facts += "\"devices\":{" + devices + "},";
     // Readers keep the latest of each fact, so only changes are written.
     facts = std::exchange(state.last_facts, facts) == facts ? "" : facts;
     facts += std::exchange(state.fixed_facts, "") + "\"last_ns\":" + std::to_string(state.written_at_ns);
@@ -191,10 +199,18 @@ void write_spool(State& state, int64_t body_end_ns = 0) {
              "), so recording has stopped. The program goes on.");
 }
 
+// Call it outside our lock, which a thread inside the driver may be waiting for.
+void ask_cuda(State& state) {
+    if (!state.has_cupti) return;
+    activity::flush();
+    auto devices = devices_in_use();
+    const std::lock_guard guard(state.mutex);
+    state.devices.merge(devices);
+}
+
 int64_t tick(State& state) {
     const bool is_due = gp_now_ns() - state.written_at_ns >= kWritePeriodNs;
-    // Outside our lock, which a thread inside the driver may be waiting for.
-    if (is_due && state.has_cupti) activity::flush();
+    if (is_due) ask_cuda(state);
     if (is_due || gp_backlog_bytes() >= kBacklogToWrite) {
         const std::lock_guard guard(state.mutex);
         state.complete = state.complete && gp_backlog_bytes() == 0;
@@ -261,7 +277,7 @@ void kokkos_began() {
 
 // Kokkos may be initialised again, so the recording goes on until the exit, if that comes.
 void kokkos_ended() {
-    if (process_wide<State>().has_cupti) activity::flush();
+    without_throwing([] { ask_cuda(process_wide<State>()); });
     if_started([](State& state) {
         state.complete = --state.open_kokkos <= 0;
         write_spool(state);
@@ -318,6 +334,7 @@ void gp_standalone_finish() {
     const int64_t body_end_ns = gp_now_ns();
     gp_counters_read(0, GP_AT_END);
     state.writer.stop();
+    without_throwing([&] { ask_cuda(state); });
     uint64_t dropped = 0;
     if (state.has_cupti.exchange(false)) {
         if (gp_drain_begin() != 0) gp_drain_wait(kLongestDrainNs);

@@ -33,6 +33,14 @@ T& process_wide() {
     return *instance;
 }
 
+// In a shared library each use of a thread_local is a call, which GCC repeats rather than keep its result.
+template <class T>
+T& found_once(T& thread_local_variable) {
+    T* address = &thread_local_variable;
+    asm("" : "+r"(address));
+    return *address;
+}
+
 inline void append_utf8(std::string& text, uint32_t point) {
     const unsigned tail = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
     constexpr unsigned kLead[] = {0x00, 0xC0, 0xE0, 0xF0};

@@ -72,6 +72,7 @@ def _complete(raw: layout.RawRecording, origin_ns: int | None, read_sources: boo
         metadata={"command": facts["command"]},
         filter=_usable(facts["filter"]),
         main_thread=int(facts["main_thread"]),
+        device_names={str(number): str(device) for number, device in facts["devices"].items()},
         thread_names={str(facts["main_thread"]): name},
     )
     # Otherwise that name is generated code's, such as a dataclass's or multiprocessing's.
