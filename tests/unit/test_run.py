@@ -138,3 +138,11 @@ def test_a_killed_script_shows_the_line_on_which_it_hung(tmp_path):
     (tmp_path / "hangs.py").write_text(script)
     assert run(cli("run", "-o", "out.kprof", "--", sys.executable, "hangs.py"), tmp_path).returncode == 137
     assert line_with(kp.load(tmp_path / "out.kprof"), "time.sleep").host_s > 0.5
+
+
+def test_a_child_that_ends_just_after_the_command_is_whole(tmp_path):
+    child = "import time; time.sleep(0.3); print(flush=True); time.sleep(0.3)"
+    parent = f"import subprocess, sys; subprocess.Popen([sys.executable, '-c', {child!r}], stdout=-1).stdout.readline()"
+    run(cli("run", "-o", "out.kprof", "--", sys.executable, "-c", parent), tmp_path)
+    profile = kp.load(tmp_path / "out.kprof")
+    assert (profile.metadata["processes"], profile.warnings) == (2, [])

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -18,6 +20,7 @@ from gpuprof_nb.record.outside import environment
 from gpuprof_nb.record.raw import spool
 from gpuprof_nb.record.settings import resolve
 
+_LONGEST_WAIT_S = 2.0
 _NEED_OUR_PROCESS = ("cuda_event", "gpu_power")
 
 
@@ -54,6 +57,7 @@ class OutsideRun:
 
     def collect(self, status: int) -> Trace:
         wall_ns = core.now_ns() - self._origin_ns
+        _wait_for_stragglers(Path(self._folder))
         traces, warnings = [], list(self._warnings)
         for path in sorted(Path(self._folder).iterdir(), key=lambda each: each.stat().st_mtime_ns, reverse=True):
             try:
@@ -94,6 +98,23 @@ class OutsideRun:
         )
         trace = combine(traces, info)
         return replace(trace, info=replace(info, main_file=_script(trace)))
+
+
+def _wait_for_stragglers(folder: Path) -> None:
+    """Helpers such as multiprocessing's resource tracker end just after the command, and are not cut short."""
+    deadline = time.monotonic() + _LONGEST_WAIT_S
+    while time.monotonic() < deadline and any(map(_is_being_written, folder.iterdir())):
+        time.sleep(0.01)
+
+
+def _is_being_written(spool_file: Path) -> bool:
+    """Its name ends in the process id, and then a number if that name was taken."""
+    for process in spool_file.stem.split("-")[-2:]:
+        with suppress(OSError):
+            has_ended = Path(f"/proc/{process}/stat").read_bytes().rpartition(b") ")[2].startswith(b"Z")
+            if not has_ended and os.fsencode(spool_file.parent) in Path(f"/proc/{process}/environ").read_bytes():
+                return True
+    return False
 
 
 def _script(trace: Trace) -> str:
