@@ -1,5 +1,6 @@
 """Sums and statistics by group, and walks over trees that are arrays of parents."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,16 @@ def depths(parent: Ints) -> Ints:
     while (above != NONE).any():
         depth, above = depth + lookup(depth, above, 0), lookup(above, above, NONE)
     return depth
+
+
+def parents_by_depth(depth: Ints) -> Ints:
+    """In depth-first order, a row's parent is the last row above it that is one level up."""
+    parent = np.full(len(depth), NONE)
+    by_depth = np.argsort(depth, kind="stable")
+    levels = np.split(by_depth, np.flatnonzero(np.diff(depth[by_depth])) + 1)
+    for above, rows in pairwise(levels):
+        parent[rows] = above[np.searchsorted(above, rows) - 1]
+    return parent
 
 
 def counted(values: Floats) -> NDArray[Any]:

@@ -37,6 +37,7 @@ def allocations(events: Correlated) -> pd.DataFrame:
             "start_s": np.where(blocks.start_ns == BEFORE, np.nan, blocks.start_ns * NS),
             "end_s": np.where(blocks.end_ns == NEVER, np.nan, blocks.end_ns * NS),
             "thread": blocks.thread,
+            "rank": blocks.rank,
         }
     )
 

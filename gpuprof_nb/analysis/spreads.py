@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gpuprof_nb.analysis import counters
+from gpuprof_nb.analysis import counters, tables
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import NS, depths, factorize, nearest, statistics, sum_by
 from gpuprof_nb.analysis.tree import RegionPaths, region_tree
@@ -24,6 +24,8 @@ class Spread:
 
 def spreads(events: Correlated) -> list[Spread]:
     """Only the metrics and the rows that were measured."""
+    if events.trace.totals:
+        return [Spread("wall_s", _wall(tables.table(events, "regions")))]
     trace, paths = events.trace, RegionPaths.of(events, kokkos_style=True)
     found = [Spread("wall_s", _wall(region_tree(events, paths)))]
     if len(trace.operations):

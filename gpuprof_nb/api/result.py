@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from gpuprof_nb.analysis import copies, events, kernels, lines, memory, summary, tree
+from gpuprof_nb.analysis import events, memory, tables
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.api import frontend
 from gpuprof_nb.errors import ProfileError, one_of
@@ -13,7 +13,10 @@ from gpuprof_nb.model.trace import Trace
 
 
 class Profile:
-    """What one recording measured. Times are seconds, sizes are bytes, and NaN was not measured."""
+    """What one recording measured. Times are seconds, sizes are bytes, and NaN was not measured.
+
+    Of several ranks, a table gives the maximum. `rank=k` picks one, and `reduce` is "max", "min", "mean" or "sum".
+    """
 
     def __init__(self, trace: Trace | None = None) -> None:
         self._recorded = trace
@@ -45,34 +48,38 @@ class Profile:
         """The values given to `kp.metadata`."""
         return self._trace.info.metadata
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, *, rank: int | None = None, reduce: str | None = None) -> dict[str, Any]:
         """The totals: wall, kernel, transfer and waiting time, bytes copied, and memory by space."""
-        return summary.summary(self._events)
+        return tables.totals(self._events, rank, reduce)
 
-    def tree(self, by: str = "regions") -> pd.DataFrame:
+    def tree(self, by: str = "regions", *, rank: int | None = None, reduce: str | None = None) -> pd.DataFrame:
         """A row for each call path, through "regions" or through Python "calls"."""
-        build = tree.region_tree if one_of("tree", by, ("regions", "calls")) == "regions" else tree.call_tree
-        return build(self._events)
+        return tables.table(self._events, one_of("tree", by, ("regions", "calls")), rank, reduce)
 
-    def kernels(self) -> pd.DataFrame:
+    def kernels(self, *, rank: int | None = None, reduce: str | None = None) -> pd.DataFrame:
         """A row for each kernel name or `kp.kernel` label, the costliest first."""
-        return kernels.kernels(self._events)
+        return tables.table(self._events, "kernels", rank, reduce)
 
-    def lines(self, inclusive: bool = False) -> pd.DataFrame:
+    def lines(self, inclusive: bool = False, *, rank: int | None = None, reduce: str | None = None) -> pd.DataFrame:
         """A row for each line of the user's code that cost something. `inclusive` charges callers too."""
-        return lines.lines(self._events, inclusive)
+        return tables.table(self._events, "inclusive_lines" if inclusive else "lines", rank, reduce)
 
-    def copies(self) -> pd.DataFrame:
+    def copies(self, *, rank: int | None = None, reduce: str | None = None) -> pd.DataFrame:
         """A row for each direction, line and label."""
-        return copies.copies(self._events)
+        return tables.table(self._events, "copies", rank, reduce)
 
-    def allocations(self) -> pd.DataFrame:
+    def allocations(self, *, rank: int | None = None, reduce: str | None = None) -> pd.DataFrame:
         """A row for each allocation. `start_s` is NaN for an older one, and `end_s` for one still alive."""
-        return memory.allocations(self._events)
+        return self._of_rank(memory.allocations(self._events), rank, reduce)
 
-    def events(self) -> pd.DataFrame:
+    def events(self, *, rank: int | None = None, reduce: str | None = None) -> pd.DataFrame:
         """A row for each span, GPU operation and synchronisation. Only the GPU's have a `device`."""
-        return events.event_table(self._events)
+        return self._of_rank(events.event_table(self._events), rank, reduce)
+
+    def _of_rank(self, rows: pd.DataFrame, rank: int | None, reduce: str | None) -> pd.DataFrame:
+        """Single events have nothing to reduce."""
+        tables.check_ranks(self._trace, rank, reduce)
+        return rows if rank is None else rows[rows["rank"] == rank].reset_index(drop=True)
 
     def text(self, style: str = "summary") -> str:
         """The report as aligned text: a "summary", or as "timemory" does, a table for each metric."""

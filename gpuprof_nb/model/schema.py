@@ -102,6 +102,16 @@ class Operations(Table):
 
 
 @dataclass(frozen=True, eq=False)
+class Transfers(Table):
+    """The host's side of the copies between host and device, where it is known."""
+
+    operation: Ints = reference("operations")
+    address: Ints = column(np.uint64)  # of the program's own memory, even if a buffer lay between
+    staged: Bools = column(np.bool_)  # the library copied it to a pinned buffer first
+    digest: Ints = column(np.uint64)  # of samples of an upload's data, or 0
+
+
+@dataclass(frozen=True, eq=False)
 class Allocations(Table):
     """Blocks of memory that a program asked for. A pool's own blocks are not among them."""
 
@@ -113,6 +123,7 @@ class Allocations(Table):
     start_ns: Ints = column(np.int64)
     end_ns: Ints = column(np.int64)
     bytes: Ints = column(np.int64)
+    address: Ints = column(np.uint64)
     pooled: Bools = column(np.bool_)
     from_kokkos: Bools = column(np.bool_)
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpuprof_nb.errors import FileError
+from gpuprof_nb.model import totals
 from gpuprof_nb.model.files import PathLike, replacing
 from gpuprof_nb.model.table import Table
 from gpuprof_nb.model.trace import RunInfo, Trace
@@ -23,6 +24,8 @@ _MANIFEST = "manifest.json"
 def save(trace: Trace, path: PathLike) -> None:
     tables = {name: table.columns() for name, table in trace.tables().items()}
     manifest = {"format": "kprof", "version": FORMAT_VERSION, "tables": list(tables), "info": asdict(trace.info)}
+    manifest["totals"] = list(trace.totals)
+    tables |= {f"totals/{name}": totals.as_columns(table) for name, table in trace.totals.items()}
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest, indent=1), zipfile.ZIP_DEFLATED)
         archive.writestr("strings.parquet", _to_parquet({"text": pa.array(trace.strings, pa.large_string())}))
@@ -40,6 +43,8 @@ def load(path: Path) -> Trace:
                 for name, empty in Trace().tables().items()
                 if name in manifest["tables"]
             }
+            stated = {name: _read_parquet(archive, f"totals/{name}") for name in manifest.get("totals", [])}
+        tables["totals"] = {name: totals.from_columns(each) for name, each in stated.items()}
         trace = Trace(_read_info(manifest["info"]), strings, **tables)
         check(trace)
     except (FileError, MemoryError):
@@ -100,6 +105,10 @@ def check(trace: Trace) -> None:
     """Analysis indexes by these columns and follows parents, so a bad value must stop here."""
     if trace.strings[:1] != ("",) or not all(isinstance(each, str) for each in trace.strings):
         raise ValueError("its strings are incomplete")
+    if not 0 < trace.info.ranks < 2**31:
+        raise ValueError("its count of ranks is out of range")
+    for name, stated in trace.totals.items():
+        totals.check(name, stated, trace.info.ranks)
     for name, table in trace.tables().items():
         for each in fields(table):
             values, target = getattr(table, each.name), each.metadata.get("rows_of")

@@ -1,14 +1,18 @@
 """Everything that one recording holds."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuprof_nb.model import schema
 from gpuprof_nb.model.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class RunInfo:
     device_names: dict[str, str] = field(default_factory=dict)
     pool_bytes_at_start: dict[str, int] = field(default_factory=dict)  # live, by space
     loose_flops: float = 0.0  # logged outside any span
+    ranks: int = 1
+    origin: str = ""  # the tool that measured it, if not this one: "PETSc 3.15 -log_view"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +47,13 @@ class Trace:
     spans: schema.Spans = field(default_factory=schema.Spans.of)
     calls: schema.Calls = field(default_factory=schema.Calls.of)
     operations: schema.Operations = field(default_factory=schema.Operations.of)
+    transfers: schema.Transfers = field(default_factory=schema.Transfers.of)
     allocations: schema.Allocations = field(default_factory=schema.Allocations.of)
     pool_levels: schema.PoolLevels = field(default_factory=schema.PoolLevels.of)
     samples: schema.Samples = field(default_factory=schema.Samples.of)
     counters: schema.Counters = field(default_factory=schema.Counters.of)
     gauges: schema.Gauges = field(default_factory=schema.Gauges.of)
+    totals: "dict[str, pd.DataFrame]" = field(default_factory=dict)  # see totals.py
 
     @cached_property
     def texts(self) -> NDArray[np.object_]:
@@ -62,7 +70,12 @@ class Trace:
     @property
     def nbytes(self) -> int:
         columns = (values for table in self.tables().values() for values in table.columns().values())
-        return sum(len(values) * values.strides[0] for values in columns) + sum(map(len, self.strings))
+        in_totals = sum(int(each.memory_usage().sum()) for each in self.totals.values())
+        return sum(len(values) * values.strides[0] for values in columns) + sum(map(len, self.strings)) + in_totals
+
+
+def time_of_day() -> str:
+    return datetime.now().astimezone().isoformat(timespec="seconds")
 
 
 class Strings:

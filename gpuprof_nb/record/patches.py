@@ -40,7 +40,7 @@ class _ImportWatcher:
             sys.meta_path.remove(self)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        # A forked child has its parent's watcher beside its own, and each would ask the other.
+        # Two components, or a forked child and its parent, each have a watcher, and each would ask the other.
         if name != self._name or self._is_asking:
             return None
         self._is_asking = True

@@ -5,13 +5,12 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import asdict
-from datetime import datetime
 from types import FrameType
 from typing import ClassVar
 
 from gpuprof_nb.errors import ProfileError
 from gpuprof_nb.model.schema import SpanKind
-from gpuprof_nb.model.trace import RunInfo
+from gpuprof_nb.model.trace import RunInfo, time_of_day
 from gpuprof_nb.record import labels, native, registry, sources
 from gpuprof_nb.record.components.base import Component, UnavailableError
 from gpuprof_nb.record.cuda import driver
@@ -19,7 +18,7 @@ from gpuprof_nb.record.native import core
 from gpuprof_nb.record.raw import layout
 from gpuprof_nb.record.raw.code import lines_seen
 from gpuprof_nb.record.session import Session
-from gpuprof_nb.record.settings import resolve
+from gpuprof_nb.record.settings import settings_in_force
 
 # After an interrupt the user wants the prompt back, not the rest of a long queue of kernels.
 _WAIT_AFTER_INTERRUPT_NS = 1_000_000_000
@@ -32,7 +31,7 @@ class Recording:
         """Checks the options and the settings; nothing is claimed before `start`."""
         if native.missing:
             raise ProfileError(native.missing)
-        self.settings = {key: each.value for key, each in resolve(**options).items()}
+        self.settings = settings_in_force(**options)
         self._name = name
         self.session = Session(
             self.settings["components"], None, self.settings["cupti_library"], self.settings["filter"]
@@ -49,7 +48,7 @@ class Recording:
         Recording.active = self
         self._main_path = caller.f_code.co_filename
         self._main_thread = threading.get_native_id()
-        self._started = datetime.now().astimezone().isoformat(timespec="seconds")
+        self._started = time_of_day()
         self.session.caller = caller
         try:
             labels.announce()

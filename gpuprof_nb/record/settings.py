@@ -97,6 +97,10 @@ def resolve(**options: object) -> dict[str, Resolved]:
     return found
 
 
+def settings_in_force(**options: object) -> dict[str, Any]:
+    return {name: each.value for name, each in resolve(**options).items()}
+
+
 def _file_entries() -> Iterator[Entry]:
     named = os.environ.get("KPROFILE_CONFIG", "").strip()
     for path in [os.path.expanduser(named)] if named else files.in_home(".config/kprofile.cfg"):

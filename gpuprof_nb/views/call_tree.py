@@ -8,7 +8,7 @@ import pandas as pd
 
 from gpuprof_nb.analysis import counters
 from gpuprof_nb.analysis.correlate import Correlated
-from gpuprof_nb.analysis.groups import NS, sum_by, sum_known
+from gpuprof_nb.analysis.groups import NS, parents_by_depth, sum_by, sum_known
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 from gpuprof_nb.views.wording import chart_label, counter_title, name_and_unit
 
@@ -53,6 +53,8 @@ def metrics(table: pd.DataFrame) -> list[Metric]:
 def whole_profile(events: Correlated) -> dict[str, float]:
     """Each metric's total, with what happened outside every region."""
     trace = events.trace
+    if trace.totals:
+        return {"host_s": trace.info.wall_ns * NS}
     activity = events.activity(np.zeros(len(trace.operations), int), np.zeros(len(trace.allocations), int), 1)
     totals = {name: float(values[0]) for name, values in activity.items()} | counters.totals(trace)
     return {name: value for name, value in totals.items() if np.isfinite(value)} | {"host_s": trace.info.wall_ns * NS}
@@ -63,7 +65,7 @@ def tree_data(title: str, table: pd.DataFrame, wholes: dict[str, float], is_samp
     offered = metrics(table)
     if not offered:
         return None
-    parent, counts = _parents(table.depth.to_numpy()), (table.kind != "section").to_numpy()
+    parent, counts = parents_by_depth(table.depth.to_numpy()), (table.kind != "section").to_numpy()
     totals = {each.column: _finite(table[each.column]) for each in offered}
     kept = _largest(parent, list(totals.values()))
     position = np.cumsum(kept) - 1
@@ -97,15 +99,6 @@ def tree_data(title: str, table: pd.DataFrame, wholes: dict[str, float], is_samp
 def _finite(values: Any) -> Floats:
     numbers = np.asarray(values, np.float64)
     return np.where(np.isfinite(numbers), numbers, np.nan)
-
-
-def _parents(depth: Ints) -> Ints:
-    """In depth-first order, a row's parent is the last row above it that is one level up."""
-    parent = np.full(len(depth), NONE)
-    for level in range(1, int(depth.max(initial=0)) + 1):
-        above, rows = np.flatnonzero(depth == level - 1), np.flatnonzero(depth == level)
-        parent[rows] = above[np.searchsorted(above, rows) - 1]
-    return parent
 
 
 def _largest(parent: Ints, totals: list[Floats]) -> Bools:

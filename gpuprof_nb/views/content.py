@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuprof_nb.analysis import copies, kernels, summary, tree
+from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.views import units
 from gpuprof_nb.views.listing import Column, Listing, left_out, measure
@@ -26,7 +26,7 @@ class Content:
 
     @cached_property
     def totals(self) -> dict[str, Any]:
-        return summary.summary(self.events)
+        return tables.totals(self.events)
 
     @cached_property
     def places(self) -> Places:
@@ -38,15 +38,15 @@ class Content:
 
     @cached_property
     def regions(self) -> pd.DataFrame:
-        return tree.region_tree(self.events)
+        return tables.table(self.events, "regions")
 
     @cached_property
     def kernels(self) -> pd.DataFrame:
-        return kernels.kernels(self.events)
+        return tables.table(self.events, "kernels")
 
     @cached_property
     def copies(self) -> pd.DataFrame:
-        return copies.copies(self.events)
+        return tables.table(self.events, "copies")
 
     @property
     def is_annotated(self) -> bool:
@@ -64,8 +64,10 @@ class Content:
     @property
     def timers(self) -> str:
         events, trace = self.events, self.events.trace
+        if trace.info.origin:
+            return trace.info.origin
         if events.traced:
-            timers = "CUPTI for the GPU" + ("" if len(trace.operations) else ", which was given no work")
+            timers = "CUPTI for the GPU" + ("" if self.totals["device_busy_s"] else ", which was given no work")
         elif not np.isnan(trace.spans.event_ns).all():
             timers = "CUDA events, which count idle gaps too; single kernels and copies need gpu_trace"
         else:

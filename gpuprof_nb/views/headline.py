@@ -27,7 +27,7 @@ class Figure:
 
 def bar_parts(report: Content) -> list[Part]:
     """None where no GPU work was seen, as the GPU's idle time is then unknown or beside the point."""
-    if not report.totals["device_busy_s"] > 0:
+    if report.events.trace.totals or not report.totals["device_busy_s"] > 0:
         return []
     split, wall_s = wall_split(report.events.trace), report.totals["wall_s"]
     # Otherwise the bar would seem to disagree with the tables, which sum.

@@ -7,9 +7,8 @@ from typing import Any
 
 import jinja2
 
+from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.correlate import Correlated
-from gpuprof_nb.analysis.tree import call_tree
-from gpuprof_nb.model.schema import SpanKind
 from gpuprof_nb.views import assets, headline, units
 from gpuprof_nb.views.call_tree import tree_data, whole_profile
 from gpuprof_nb.views.content import Content
@@ -32,17 +31,13 @@ class Tab:
     data: Any = None
 
 
-def html_report(events: Correlated, report: str) -> str:
-    """A fragment for a notebook. `report` is "full", "cdn" or "static"."""
-    return lay_out(Content(events), report)
-
-
 def html_page(events: Correlated) -> str:
     """One file that needs no network."""
     return lay_out(Content(events), "full", template="page.html")
 
 
 def lay_out(content: Content, report: str, window: Window | None = None, template: str = "report.html") -> str:
+    """`report` is "full", "cdn" or "static"."""
     trace = content.events.trace
     window = window or Window.whole(trace)
     tabs = _tabs(content, window, with_charts=report != "static")
@@ -87,13 +82,13 @@ def _tabs(content: Content, window: Window, with_charts: bool) -> list[Tab]:
 
 
 def _tree_tab(content: Content) -> Tab:
-    calls, wholes = call_tree(content.events), whole_profile(content.events)
+    calls, wholes = tables.table(content.events, "calls"), whole_profile(content.events)
     has_calls = bool((calls.kind == "function").any())
     trees = [
         tree_data("Regions", content.regions, wholes, is_sampled=False),
         tree_data("Python calls", calls, wholes, is_sampled=True) if has_calls else None,
     ]
-    if has_calls and (content.events.trace.spans.kind == SpanKind.STATEMENT).all():
+    if has_calls and not content.is_annotated:
         trees.reverse()
         listing = content.tree_listing("Calls", calls, _MOST_TREE_ROWS, host_caveat="sampled")
     else:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from gpuprof_nb.analysis import lines
+from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import NS
 from gpuprof_nb.views import units
@@ -33,7 +33,7 @@ _MEASURES = [
 
 def source_listings(events: Correlated, places: Places) -> list[Listing]:
     """The profiled code first, then the user's other files."""
-    main_file, table = events.trace.info.main_file, lines.lines(events)
+    main_file, table = events.trace.info.main_file, tables.table(events, "lines")
     table["copied"] = table.h2d_bytes + table.d2h_bytes
     longest = float(np.nanmax([0, *table[["device_s", "event_s", "host_s"]].to_numpy().flat]))
     tops = {name: longest if name.endswith("_s") else table[name].max() for _, name, _, _ in _MEASURES}
@@ -68,7 +68,7 @@ def source_listings(events: Correlated, places: Places) -> list[Listing]:
 
 def _with_calls(events: Correlated, own: pd.DataFrame) -> dict[tuple[str, int], str]:
     """A line that calls the user's functions would look cheap, as their lines are charged for the work."""
-    table = lines.lines(events, inclusive=True).merge(own, "left", ["file", "line"], suffixes=("", "_own"))
+    table = tables.table(events, "inclusive_lines").merge(own, "left", ["file", "line"], suffixes=("", "_own"))
     in_calls = np.fmax(table.host_s - table.host_s_own.fillna(0), table.device_s - table.device_s_own.fillna(0))
     shown = table[in_calls > _NOTABLE_SHARE * events.trace.info.wall_ns * NS]
     remarks = {}

@@ -140,6 +140,15 @@ def test_a_killed_script_shows_the_line_on_which_it_hung(tmp_path):
     assert line_with(kp.load(tmp_path / "out.kprof"), "time.sleep").host_s > 0.5
 
 
+def test_the_commands_own_process_is_the_main_one_though_a_child_outlives_it(tmp_path):
+    child = "import gpuprof_nb as kp, time; kp.metadata(who='child'); print(flush=True); time.sleep(0.5)"
+    parent = "import gpuprof_nb as kp, os, subprocess, sys; kp.metadata(who='parent', pid=os.getpid()); "
+    parent += f"subprocess.Popen([sys.executable, '-c', {child!r}], stdout=-1).stdout.readline()"
+    run(cli("run", "-o", "out.kprof", "--", sys.executable, "-c", parent), tmp_path)
+    profile = kp.load(tmp_path / "out.kprof")
+    assert (profile.metadata["who"], profile._trace.info.main_thread) == ("parent", profile.metadata["pid"])
+
+
 def test_a_child_that_ends_just_after_the_command_is_whole(tmp_path):
     child = "import time; time.sleep(0.3); print(flush=True); time.sleep(0.3)"
     parent = f"import subprocess, sys; subprocess.Popen([sys.executable, '-c', {child!r}], stdout=-1).stdout.readline()"

@@ -6,6 +6,7 @@
 #include <atomic>
 
 #include "cupti.hpp"
+#include "digest.hpp"
 #include "driver.hpp"
 #include "driver_parameters.hpp"
 #include "log.hpp"
@@ -22,6 +23,7 @@ struct Arguments {
     CUstream stream = nullptr;
     uint64_t destination = 0;
     uint64_t source = 0;
+    uint64_t uploaded_bytes = 0;
 };
 
 struct Function {
@@ -48,6 +50,7 @@ struct Function {
 #define ASYNC_COPY(name, to, from)                                       \
     READ(name, GP_CALL_COPY, p.hStream, address(p.to), address(p.from)), \
         READ(name##_ptsz, GP_CALL_COPY, p.hStream, address(p.to), address(p.from))
+#define UPLOAD(name, stream) READ(name, GP_CALL_COPY, stream, p.dstDevice, address(p.srcHost), p.ByteCount)
 // NOLINTEND(bugprone-macro-parentheses)
 
 constexpr Function kFunctions[] = {
@@ -58,12 +61,14 @@ constexpr Function kFunctions[] = {
     ASYNC(cuGraphLaunch, GP_CALL_GRAPH),
 
     SYNC_COPY(cuMemcpy, dst, src),
-    SYNC_COPY(cuMemcpyHtoD_v2, dstDevice, srcHost),
+    UPLOAD(cuMemcpyHtoD_v2, nullptr),
+    UPLOAD(cuMemcpyHtoD_v2_ptds, nullptr),
     SYNC_COPY(cuMemcpyDtoH_v2, dstHost, srcDevice),
     SYNC_COPY(cuMemcpyDtoD_v2, dstDevice, srcDevice),
     SYNC_COPY(cuMemcpyPeer, dstDevice, srcDevice),
     ASYNC_COPY(cuMemcpyAsync, dst, src),
-    ASYNC_COPY(cuMemcpyHtoDAsync_v2, dstDevice, srcHost),
+    UPLOAD(cuMemcpyHtoDAsync_v2, p.hStream),
+    UPLOAD(cuMemcpyHtoDAsync_v2_ptsz, p.hStream),
     ASYNC_COPY(cuMemcpyDtoHAsync_v2, dstHost, srcDevice),
     ASYNC_COPY(cuMemcpyDtoDAsync_v2, dstDevice, srcDevice),
     ASYNC_COPY(cuMemcpyPeerAsync, dstDevice, srcDevice),
@@ -117,6 +122,10 @@ constexpr Function kFunctions[] = {
     PLAIN(cuMemUnmap, GP_CALL_FREE),
     TWINS(cuMemFreeAsync, GP_CALL_FREE),
 
+    PLAIN(cuDevicePrimaryCtxRetain, GP_CALL_LOAD),
+    PLAIN(cuCtxCreate_v2, GP_CALL_LOAD),
+    PLAIN(cuCtxCreate_v3, GP_CALL_LOAD),
+    PLAIN(cuCtxCreate_v4, GP_CALL_LOAD),
     PLAIN(cuModuleLoad, GP_CALL_LOAD),
     PLAIN(cuModuleLoadData, GP_CALL_LOAD),
     PLAIN(cuModuleLoadDataEx, GP_CALL_LOAD),
@@ -163,6 +172,14 @@ void take_notice(const Function& function, const CUpti_CallbackData& call) {
     if (function.kind == kDestroyContext && entering) streams::context_about_to_go();
 }
 
+void log_digest(const Arguments& upload, uint32_t correlation) {
+    GpRecord record{};
+    record.kind = GP_DIGEST;
+    record.name = correlation;
+    record.a = sampled_digest(upload.source, upload.uploaded_bytes);
+    gp_append(&record);
+}
+
 void log_call(const Function& function, const CUpti_CallbackData& call) {
     GpRecord record{};
     record.end_ns = gp_now_ns();
@@ -184,6 +201,7 @@ void log_call(const Function& function, const CUpti_CallbackData& call) {
         record.a = arguments.destination;
         record.b = arguments.source;
         streams::used(call.context, arguments.stream);
+        if (arguments.uploaded_bytes != 0) log_digest(arguments, call.correlationId);
     } else if (done && (features & GP_TRACE_MEMORY) != 0) {
         driver_memory::log(call, record);
     }

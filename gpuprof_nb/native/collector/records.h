@@ -60,6 +60,8 @@ enum GpRecordKind {
                       // b: which thread it counts, or 0 for all
     GP_GAUGE,         // unit: device + 1, or 0 for the process; a: the reading, as a double
     GP_METADATA,      // variant: 1 if the value is JSON; name: key; a: value
+    GP_DIGEST,        // name: an upload's correlation; a: a hash of samples of its data
+    GP_UPLOADED,      // a: the array that this thread's last copy uploaded, through a buffer or not; b: bytes
 };
 
 enum GpSpanKind { GP_STAGE, GP_REGION, GP_SECTION, GP_LABELLED_KERNEL, GP_DEEP_COPY, GP_FENCE, GP_MARK, GP_STATEMENT };

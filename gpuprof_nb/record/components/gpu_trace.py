@@ -1,6 +1,10 @@
+from functools import partial
+
 from gpuprof_nb.record.components.base import Component
 from gpuprof_nb.record.cuda import cupti, driver
+from gpuprof_nb.record.cuda.cupy_uploads import follow_uploads
 from gpuprof_nb.record.native import core
+from gpuprof_nb.record.patches import Patches
 
 # As GpDrainState in native/collector/collector.h.
 _DRAINED, _PENDING, _CAPTURING, _FAILED = range(4)
@@ -15,7 +19,6 @@ class GpuTrace(Component):
     name = "gpu_trace"
     description = "Every kernel, copy, memset and synchronisation, from any library, through CUPTI."
 
-    _claimed = False
     _state = _DRAINED
 
     def unavailable(self) -> str | None:
@@ -25,8 +28,10 @@ class GpuTrace(Component):
         return driver.gpu_present()
 
     def start(self) -> None:
+        self._patches = Patches()
         cupti.claim(self.session)
-        self._claimed = True
+        self._patches.callback(cupti.release)
+        self._patches.when_imported("cupy", partial(follow_uploads, patches=self._patches))
 
     def stand_down(self) -> None:
         self.session.wanted = (*(name for name in self.session.wanted if name != self.name), "cuda_event")
@@ -44,5 +49,4 @@ class GpuTrace(Component):
         if self._state != _DRAINED:
             self.session.warn(_UNFINISHED[self._state])
             self.session.gpu_idle = self._state == _FAILED
-        if self._claimed:
-            cupti.release()
+        self._patches.close()

@@ -6,19 +6,18 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 
 from gpuprof_nb.errors import BadValueError, FileError
 from gpuprof_nb.model.combine import combine
-from gpuprof_nb.model.trace import RunInfo, Trace
+from gpuprof_nb.model.trace import RunInfo, Trace, time_of_day
 from gpuprof_nb.record import registry
 from gpuprof_nb.record.components.users import is_users
 from gpuprof_nb.record.cuda import cupti, driver
 from gpuprof_nb.record.native import core
 from gpuprof_nb.record.outside import environment
 from gpuprof_nb.record.raw import spool
-from gpuprof_nb.record.settings import resolve
+from gpuprof_nb.record.settings import settings_in_force
 
 _LONGEST_WAIT_S = 2.0
 _NEED_OUR_PROCESS = ("cuda_event", "gpu_power")
@@ -30,7 +29,7 @@ class OutsideRun:
             raise BadValueError("There is no command to run. Put it after --, as in: -- ./app arguments")
         self._command, self._folder = list(command), folder
         self._name = os.path.basename(command[0]) if name is None else name
-        self.settings = {key: each.value for key, each in resolve(**options).items()}
+        self.settings = settings_in_force(**options)
         chosen = self.settings["components"]
         left_out = [each for each in chosen if each in _NEED_OUR_PROCESS or is_users(registry.COMPONENTS[each])]
         self._components = [each for each in chosen if each not in left_out]
@@ -38,7 +37,7 @@ class OutsideRun:
             f"{each} is off: it does not work for outside programs." for each in left_out if each in chosen.named
         ]
         self.env = self._environment()
-        self._started, self._origin_ns = datetime.now().astimezone().isoformat(timespec="seconds"), core.now_ns()
+        self._started, self._origin_ns = time_of_day(), core.now_ns()
 
     def _environment(self) -> dict[str, str]:
         settings, wanted = self.settings, self._components
@@ -59,11 +58,13 @@ class OutsideRun:
         wall_ns = core.now_ns() - self._origin_ns
         _wait_for_stragglers(Path(self._folder))
         traces, warnings = [], list(self._warnings)
-        for path in sorted(Path(self._folder).iterdir(), key=lambda each: each.stat().st_mtime_ns, reverse=True):
+        for path in sorted(Path(self._folder).iterdir()):
             try:
                 traces.append(spool.load(path, self._origin_ns, read_sources=True))
             except FileError:
                 warnings.append(f"The process {path.stem} left no readable records.")
+        # The command's own process comes first. Ids count up from ours, and then start again.
+        traces.sort(key=lambda each: (each.info.main_thread < os.getpid(), each.info.main_thread))
         if status:
             how = (
                 f"was ended by signal {-status} ({signal.strsignal(-status)})"

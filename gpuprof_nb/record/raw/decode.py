@@ -24,7 +24,7 @@ def decode(raw: RawRecording) -> Trace:
     spans, loose_flops = decode_spans(decoding)
     labels = Labels(decoding)
     allocations = decode_allocations(decoding, labels)
-    calls, operations = decode_gpu(decoding, labels)
+    calls, operations, transfers = decode_gpu(decoding, labels)
     pool_levels = decode_pool_levels(decoding)
     sources = decode_sources(decoding)
     gauges = decode_gauges(decoding)
@@ -43,6 +43,7 @@ def decode(raw: RawRecording) -> Trace:
         spans=spans,
         calls=calls,
         operations=operations,
+        transfers=transfers,
         allocations=allocations,
         pool_levels=pool_levels,
         counters=counters,

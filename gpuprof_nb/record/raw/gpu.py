@@ -7,17 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuprof_nb.analysis.kernel_names import shorten
-from gpuprof_nb.model.schema import CallKind, Calls, OperationKind, Operations
+from gpuprof_nb.model.schema import CallKind, Calls, OperationKind, Operations, Transfers
 from gpuprof_nb.model.table import NONE, Bools, Ints, lookup
 from gpuprof_nb.record.raw.context import Decoding
 from gpuprof_nb.record.raw.labels import Labels
 from gpuprof_nb.record.raw.layout import CALL_BORROWED, CALL_IDLE, COPY_PINNED, Kind, Records
+from gpuprof_nb.record.raw.transfers import decode_transfers
 
 # CUPTI fits the GPU's clock to the host's; a record further outside the recording is from another clock.
 _CLOCK_SLACK_NS = 10_000_000_000
 
 
-def decode_gpu(decoding: Decoding, labels: Labels) -> tuple[Calls, Operations]:
+def decode_gpu(decoding: Decoding, labels: Labels) -> tuple[Calls, Operations, Transfers]:
     issued = decoding.raw.of_kind(Kind.CALL)
     issued = issued.where(np.argsort(issued.thread, kind="stable"))
     call_kind = issued["variant"] & ~np.uint8(CALL_BORROWED | CALL_IDLE)
@@ -56,7 +57,8 @@ def decode_gpu(decoding: Decoding, labels: Labels) -> tuple[Calls, Operations]:
         borrowed=(issued["variant"] & CALL_BORROWED) != 0,
     )
     ran = ran.where(kept)
-    return calls, _operations(decoding, ran, call_row, _names(decoding, ran, call_row, issued, labels))
+    operations = _operations(decoding, ran, call_row, _names(decoding, ran, call_row, issued, labels))
+    return calls, operations, decode_transfers(decoding, issued, calls, operations)
 
 
 def _join(wanted: NDArray[Any], correlation: NDArray[Any], candidates: Ints) -> Ints:

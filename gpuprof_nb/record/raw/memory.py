@@ -37,6 +37,7 @@ def decode_allocations(decoding: Decoding, labels: Labels) -> Allocations:
         "start_ns": np.where(is_new, np.maximum(time_ns, 0), BEFORE)[kept],
         "end_ns": np.where(is_new, np.where(followed, np.roll(time_ns, -1), NEVER), time_ns)[kept],
         "bytes": records["b"].astype(np.int64),
+        "address": records["a"],
         "pooled": records["variant"] == Allocator.POOL,
         "from_kokkos": from_kokkos,
     }
@@ -102,6 +103,7 @@ def _older_arrays(decoding: Decoding, labels: Labels, unmatched: Bools) -> dict[
         "start_ns": np.full(len(rows), BEFORE),
         "end_ns": labels.end_ns[rows],
         "bytes": labels.bytes[rows].astype(np.int64),
+        "address": labels.address[rows],
         "pooled": (labels.flags[rows] & LabelFlag.POOLED) != 0,
         "from_kokkos": np.zeros(len(rows), bool),
     }

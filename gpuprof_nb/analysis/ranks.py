@@ -1,0 +1,52 @@
+"""Reduces the rows that several ranks have for one call path, line or kernel."""
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis.groups import factorize, statistics, sum_by, sum_known
+from gpuprof_nb.model.table import Floats, Ints
+
+_NOT_SUMS = ("mean_s", "min_s", "max_s", "stddev_s", "registers", "shared_bytes")
+
+
+def reduce_rows(rows: pd.DataFrame, group: Ints, groups: int, reduce: str, ranks: int) -> dict[str, Floats]:
+    """`rows` holds `rank` and numbers. A rank without a row in a group did none of that work, and counts as 0."""
+    numbers = {str(name): values.to_numpy(np.float64) for name, values in rows.drop(columns="rank").items()}
+    if ranks <= 1:
+        return pooled(numbers, group, groups)
+    cell, first = factorize(group, rows["rank"].to_numpy())
+    by_rank, cell_group = pooled(numbers, cell, len(first)), group[first]
+    on_every_rank = sum_by(cell_group, 1, groups) == ranks
+
+    def over_ranks(name: str, how: str) -> Floats:
+        found = statistics(cell_group, by_rank[name], groups, 1)
+        if name.endswith(_NOT_SUMS) or how == "max":
+            return found[how]
+        return found["total"] / ranks if how == "mean" else found["min"] * on_every_rank
+
+    reduced = (
+        pooled(numbers, group, groups) if reduce == "sum" else {each: over_ranks(each, reduce) for each in by_rank}
+    )
+    if "host_s" in by_rank:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            reduced["host_ratio"] = over_ranks("host_s", "max") / over_ranks("host_s", "min")
+    return reduced
+
+
+def pooled(columns: dict[str, Floats], group: Ints, groups: int) -> dict[str, Floats]:
+    """Each group's rows as if one recording had made them all."""
+    if len(group) == groups:
+        order = np.argsort(group)
+        return {name: values[order] for name, values in columns.items()}
+    found = {name: sum_known(group, values, groups) for name, values in columns.items()}
+    for name, values in columns.items():
+        if name.endswith(("min_s", "max_s")) or name in ("registers", "shared_bytes"):
+            found[name] = statistics(group, values, groups, 1)["min" if name.endswith("min_s") else "max"]
+        elif name.endswith("mean_s"):
+            weight = np.where(np.isnan(values), np.nan, columns.get("count", np.nan))
+            weight /= np.maximum(sum_known(group, weight, groups), 1e-300)[group]
+            found[name] = sum_known(group, weight * values, groups)
+            if (spread := name.removesuffix("mean_s") + "stddev_s") in columns:
+                squares = columns[spread] ** 2 + (values - found[name][group]) ** 2
+                found[spread] = np.sqrt(sum_known(group, weight * squares, groups))
+    return found
