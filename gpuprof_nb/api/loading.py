@@ -1,4 +1,4 @@
-"""`kp.load()`."""
+"""`kp.load()` and `kp.load_all()`."""
 
 from gpuprof_nb import formats
 from gpuprof_nb.api.result import Profile
@@ -7,5 +7,13 @@ from gpuprof_nb.record.raw import layout, spool
 
 
 def load(path: PathLike) -> Profile:
-    """Open a saved profile, or a program's spool. The format is found from the content."""
-    return Profile(formats.read(path, {layout.MAGIC: spool.load}))
+    """Open a profile of ours or another tool's. The format is found from the content. Of several runs, the last."""
+    *earlier, last = load_all(path)
+    if earlier:
+        last.warnings.append(f"The file holds {len(earlier) + 1} runs, and this is the last. kp.load_all gives each.")
+    return last
+
+
+def load_all(path: PathLike) -> list[Profile]:
+    """Open each run in a file, in the file's order."""
+    return [Profile(each) for each in formats.read_all(path, {layout.MAGIC: spool.load})]
