@@ -40,6 +40,21 @@ def test_live_and_reserved_bytes_match_the_pool_and_nothing_counts_twice(cp):
     assert profile.warnings == []
 
 
+def test_the_pool_is_seen_to_grow_again_at_an_address_that_it_gave_back(cp):
+    pool = cp.get_default_memory_pool()
+    pool.free_all_blocks()
+    before, addresses = pool.total_bytes(), set()
+    with kp.profile() as profile:
+        for _ in range(3):
+            for _ in range(100):
+                addresses.add(cp.empty(64 * MB, "u1").data.ptr)
+            pool.free_all_blocks()
+    assert len(addresses) == 1
+    levels = profile._trace.pool_levels
+    grown = levels.bytes[profile._trace.texts[levels.space] == "cuda:0"] - before
+    assert grown[-6:].tolist() == [64 * MB, 0] * 3
+
+
 def test_a_cached_fft_plan_outlives_the_result_and_is_named(cp):
     x = cp.ones(1_000_003, complex)
     cp.fft.config.get_plan_cache().clear()

@@ -15,7 +15,7 @@
 namespace gpuprof {
 namespace {
 
-// How a memory class comes by its bytes. record/components/cupy_pools.py passes these.
+// How a memory class comes by its bytes. record/cuda/cupy_pools.py passes these.
 enum Role { kOwns, kOwnsManaged, kFromPool, kFromAsyncPool };
 
 struct WatchedType {
@@ -42,6 +42,10 @@ constexpr size_t kMostTypes = 12;
 
 std::array<WatchedType, kMostTypes> watched;
 std::unordered_map<PyObject*, Block> live;
+// Addresses that a MemoryPool has handed out since any pool last gave a block back. It still holds them,
+// so handing one out again has not made it grow.
+std::array<Block, 1024> held;
+bool holds_any = false;
 // Bytes taken from MemoryPools less those given back, to be checked against the pools' own count.
 int64_t pool_balance = 0;
 // Called whenever the pools' reserved bytes may have changed.
@@ -74,10 +78,18 @@ bool pool_is_managed(PyObject* memory) {
     return managed;
 }
 
+Block& held_slot(uint64_t address) { return held[(address * 0x9E3779B97F4A7C15ULL) >> 54U]; }
+
+void forget_held() {
+    if (std::exchange(holds_any, false)) held = {};
+}
+
 Block describe(PyObject* memory, Role role) {
-    Block block;
-    block.address = static_cast<uint64_t>(number(memory, ptr_name));
-    block.bytes = static_cast<uint64_t>(number(memory, size_name));
+    const auto address = static_cast<uint64_t>(number(memory, ptr_name));
+    const auto bytes = static_cast<uint64_t>(number(memory, size_name));
+    if (const Block& known = held_slot(address); role == kFromPool && known.address == address)
+        return {address, bytes, known.space, GP_BY_POOL};
+    Block block{address, bytes};
     const bool managed = role == kOwnsManaged || (role == kFromPool && pool_is_managed(memory));
     block.space =
         managed ? GP_MANAGED : GP_FIRST_DEVICE + static_cast<int>(std::max<int64_t>(0, number(memory, device_name)));
@@ -114,7 +126,11 @@ void log_free(PyObject* memory, Role role) {
         // Perhaps a pool's own block. The pool lowers its count only after this returns.
         level_check_pending = Py_AddPendingCall(check_levels, nullptr) == 0;
     }
-    if (role == kFromPool) pool_balance -= static_cast<int64_t>(block.bytes);
+    if (role == kFromPool) {
+        pool_balance -= static_cast<int64_t>(block.bytes);
+    } else {
+        forget_held();
+    }
 }
 
 template <size_t kSlot>
@@ -144,8 +160,10 @@ bool log_new(PyObject* pointer, uint64_t requested, bool from_async_pool) {
     // An allocator that carves up one block of its own holds all of that block.
     const bool exact = block.allocator == GP_BY_POOL || block.bytes < requested + 512;
     log_allocation(GP_ALLOC, block.allocator, block.space, block.address, exact ? requested : block.bytes);
-    if (role == kFromPool) pool_balance += static_cast<int64_t>(block.bytes);
-    return block.allocator == GP_BY_POOL;
+    if (role != kFromPool) return role == kFromAsyncPool;
+    pool_balance += static_cast<int64_t>(block.bytes);
+    holds_any = true;
+    return std::exchange(held_slot(block.address), block).address != block.address;
 }
 
 PyObject* allocate(PyObject* self, PyObject* const* args, size_t count, PyObject* keywords) {
@@ -217,6 +235,7 @@ PyObject* watch_memory_class(PyObject*, PyObject* args) {
 
 PyObject* hook_cupy(PyObject*, PyObject* callback) {
     live.clear();
+    forget_held();
     pool_balance = 0;
     Py_XSETREF(on_level_change, Py_NewRef(callback));
     Py_RETURN_NONE;

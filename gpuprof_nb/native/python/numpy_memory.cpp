@@ -76,7 +76,23 @@ PyObject* unhook_numpy(PyObject*, PyObject*) {
     Py_RETURN_NONE;
 }
 
+// Takes an ndarray and its size in bytes. Asking for `ctypes.data` in Python takes microseconds.
+PyObject* log_upload(PyObject*, PyObject* const* args, Py_ssize_t count) {
+    struct Array {
+        PyObject_HEAD
+        char* data;
+    };
+    if (count != 2) return PyErr_Format(PyExc_TypeError, "expected an array and its size");
+    const size_t bytes = PyLong_AsSize_t(args[1]);
+    if (PyErr_Occurred() != nullptr) return nullptr;
+    const auto address = reinterpret_cast<uintptr_t>(reinterpret_cast<Array*>(args[0])->data);
+    const GpRecord record{GP_UPLOADED, 0, GP_HOST, 0, 0, 0, gp_now_ns(), 0, address, bytes};
+    gp_append(&record);
+    Py_RETURN_NONE;
+}
+
 PyMethodDef functions[] = {
+    {"log_upload", as_method(log_upload), METH_FASTCALL, nullptr},
     {"hook_numpy", hook_numpy, METH_O, nullptr},
     {"unhook_numpy", unhook_numpy, METH_NOARGS, nullptr},
     {},

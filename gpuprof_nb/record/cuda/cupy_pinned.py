@@ -12,11 +12,16 @@ from gpuprof_nb.record.raw.layout import Allocator, Kind, Space
 from gpuprof_nb.record.session import Session
 
 
+class _Request(threading.local):
+    # CuPy's own staging buffers are asked for in Cython, where only the rounded size shows.
+    size = 0
+
+
 class CupyPinned:
     def __init__(self, cupy: Any, session: Session, patches: Patches) -> None:
         module = cupy.cuda.pinned_memory
         self._pooled_class = pooled = module.PooledPinnedMemory
-        self._request = threading.local()
+        self._request = _Request()
         self._new: set[int] = set()
         self._pool_blocks: dict[int, int] = {}
         self._read_start(cupy.get_default_pinned_memory_pool(), module.PinnedMemory, session)
@@ -27,9 +32,7 @@ class CupyPinned:
 
         wrap(module.PinnedMemory, "__init__", self._take_block)
         wrap(module.PinnedMemory, "__del__", self._return_block)
-        wrap(pooled, "__init__", self._take_from_pool)
-        wrap(pooled, "free", self._return_to_pool)
-        wrap(pooled, "__del__", self._return_to_pool)
+        self._follow_pool(pooled, patches)
         wrap(cupy.cuda, "alloc_pinned_memory", self._allocate)
 
     def _read_start(self, pool: Any, block_class: type, session: Session) -> None:
@@ -53,23 +56,34 @@ class CupyPinned:
             self._log_level()
         original(block)
 
-    def _take_from_pool(self, original: Any, memory: Any, mem: Any, pool: Any) -> None:
-        original(memory, mem, pool)
-        if mem.ptr not in self._pool_blocks:
-            self._pool_blocks[mem.ptr] = mem.size
-            self._log_level()
-        self._new.add(mem.ptr)
-        # CuPy's own staging buffers are asked for in Cython, where only the rounded size shows.
-        core.log_memory(
-            Kind.ALLOC, Allocator.POOL, Space.PINNED, mem.ptr, getattr(self._request, "size", 0) or mem.size
+    def _follow_pool(self, pooled: Any, patches: Patches) -> None:
+        """Every upload is staged through these, so they are as short as can be."""
+        request, new, blocks = self._request, self._new, self._pool_blocks
+        log_alloc, log_free = (
+            functools.partial(core.log_memory, kind, Allocator.POOL, Space.PINNED) for kind in (Kind.ALLOC, Kind.FREE)
         )
+        initialise = pooled.__init__
 
-    def _return_to_pool(self, original: Any, memory: Any) -> None:
-        if memory.ptr:
-            core.log_memory(
-                Kind.FREE, Allocator.POOL, Space.PINNED, memory.ptr, 0 if memory.ptr in self._new else memory.size
-            )
-        original(memory)
+        def take(memory: Any, mem: Any, pool: Any) -> None:
+            initialise(memory, mem, pool)
+            address = mem.ptr
+            if address not in blocks:
+                blocks[address] = mem.size
+                self._log_level()
+            new.add(address)
+            log_alloc(address, request.size or mem.size)
+
+        def giving_back(original: Any) -> Any:
+            def give_back(memory: Any) -> None:
+                if address := memory.ptr:
+                    log_free(address, 0 if address in new else memory.size)
+                original(memory)
+
+            return functools.wraps(original)(give_back)
+
+        patches.replace(pooled, "__init__", functools.wraps(initialise)(take))
+        for name in ("free", "__del__"):
+            patches.replace(pooled, name, giving_back(vars(pooled)[name]))
 
     def _allocate(self, original: Any, size: int) -> Any:
         self._request.size = size

@@ -7,7 +7,6 @@ import numpy as np
 
 from gpuprof_nb.record.native import core
 from gpuprof_nb.record.patches import Patches
-from gpuprof_nb.record.raw.layout import Kind, Space
 
 
 def follow_uploads(cupy: Any, patches: Patches) -> None:
@@ -19,7 +18,7 @@ def follow_uploads(cupy: Any, patches: Patches) -> None:
             __tracebackhide__ = True
             made = original(obj, *args, **kwargs)
             if type(obj) is np.ndarray and obj.size:
-                core.log_memory(Kind.UPLOADED, 0, Space.HOST, obj.ctypes.data, obj.nbytes)
+                core.log_upload(obj, obj.nbytes)
             return made
 
         patches.replace(cupy._core, "array", array)
