@@ -1,0 +1,36 @@
+"""Amounts that were added to the innermost span, such as messages. A span's total includes its children's."""
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis.groups import NS, depths, sum_by
+from gpuprof_nb.model.schema import SpanKind, Spans
+from gpuprof_nb.model.table import NONE, Floats
+from gpuprof_nb.record.raw.context import Decoding
+from gpuprof_nb.record.raw.layout import Records
+
+MPI_CALL = "mpi"
+"""The pattern of a span that times a call into MPI."""
+
+
+def amounts(decoding: Decoding, spans: Spans, records: Records) -> dict[str, Floats]:
+    """For each name, a value for each span and then the whole recording's."""
+    strings, count = decoding.raw.strings, len(spans)
+    own = {}
+    for name in pd.unique(records["name"][records["name"] < len(strings)]):
+        added = records.where(records["name"] == name)
+        rows = decoding.span_rows(added["span"])
+        own[strings[name]] = sum_by(np.where(rows == NONE, count, rows), added["a"].view(np.float64), count + 1)
+    # A filter leaves calls out, and their time with them.
+    if "mpi" in decoding.info.components and not decoding.info.filter:
+        in_mpi = (spans.kind == SpanKind.EVENT) & (spans.pattern == decoding.strings.id(MPI_CALL))
+        own["mpi_s"] = np.append(np.where(in_mpi, spans.end_ns - spans.start_ns, 0) * NS, 0)
+    if not own:
+        return {}
+    values, depth = np.column_stack(list(own.values())), depths(spans.parent)
+    by_depth = np.argsort(depth, kind="stable")
+    for level in reversed(np.split(by_depth, np.flatnonzero(np.diff(depth[by_depth])) + 1)):
+        np.add.at(values, spans.parent[level], values[level])  # NONE is the last row
+    # Nothing nests in these, so nothing was added to them.
+    values[:-1][np.isin(spans.kind, (SpanKind.SECTION, SpanKind.STATEMENT))] = np.nan
+    return dict(zip(own, values.T, strict=True))
