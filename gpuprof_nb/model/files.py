@@ -1,8 +1,9 @@
-"""Writes a file whole or not at all."""
+"""Writes a file, or a set of files, whole or not at all."""
 
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -48,3 +49,45 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         raise FileError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_in(folder: PathLike) -> Iterator[Path]:
+    """Give an empty folder. Once it is filled, its entries take their places in `folder`, whose others stay."""
+    target = Path(os.path.realpath(as_path(folder)))
+    is_new = not os.path.exists(target)
+    if not is_new and not os.path.isdir(target):
+        raise FileError(f"Cannot write {folder}: this format is a folder, and that is a file.")
+    if not os.path.isdir(target.parent):
+        raise MissingFileError(f"Cannot write {folder}: there is no folder {target.parent}.")
+    try:
+        with tempfile.TemporaryDirectory(".partial", ".kprofile-", target.parent if is_new else target) as scratch:
+            made, replaced = Path(scratch, "new"), Path(scratch, "old")
+            made.mkdir()
+            yield made
+            if is_new:
+                made.rename(target)
+            else:
+                replaced.mkdir()
+                _swap(made, target, replaced)
+    except OSError as error:
+        raise FileError(f"Cannot write {folder}: {error.strerror or error}.") from error
+
+
+def _swap(made: Path, target: Path, replaced: Path) -> None:
+    names = os.listdir(made)
+    taken = [name for name in names if os.path.lexists(target / name)]
+    for name in taken:
+        if (target / name).is_dir() != (made / name).is_dir():
+            raise FileError(f"Cannot write {target / name}: something else has that name.")
+    moves = [(target / name, replaced / name) for name in taken] + [(made / name, target / name) for name in names]
+    done = []
+    try:
+        for move in moves:
+            done.append(move)
+            os.rename(*move)
+    except BaseException:
+        for source, destination in reversed(done):
+            if not os.path.lexists(source):
+                os.rename(destination, source)
+        raise

@@ -7,7 +7,9 @@ from gpuprof_nb.errors import FileError, ProfileError
 
 LARGEST_FILE = 16 * 2**30
 LARGEST_UNPACKED = 32 * 2**30
-DEEPEST_NESTING = 10_000
+LARGEST_DOCUMENT = 2 * 2**30  # JSON or XML that has to be parsed whole
+DEEPEST_NESTING = 400
+_TOO_DEEP = f"it is nested deeper than the limit of {DEEPEST_NESTING} levels"
 
 
 class TooLargeError(ValueError):
@@ -19,6 +21,11 @@ def check_size(what: str, size: float, most: int) -> None:
         raise TooLargeError(f"{what} is over the limit of {most / 2**30:g} GiB")
 
 
+def check_depth(depth: int) -> None:
+    if depth > DEEPEST_NESTING:
+        raise TooLargeError(_TOO_DEEP)
+
+
 @contextmanager
 def explaining(path: object) -> Iterator[None]:
     """Any part of a file can be wrong, and each library has errors of its own for that."""
@@ -28,7 +35,9 @@ def explaining(path: object) -> Iterator[None]:
         raise
     except TooLargeError as error:
         raise FileError(f"Cannot read {path}: {error}.") from None
+    except RecursionError:
+        raise FileError(f"Cannot read {path}: {_TOO_DEEP}.") from None
     except Exception as error:
-        said = f"it has no {error}" if isinstance(error, KeyError) and len(str(error)) < 40 else str(error)
-        detail = said.strip("\"' \n").splitlines() or [type(error).__name__]
+        said = f"missing: {error}" if isinstance(error, KeyError) else str(error)
+        detail = said.strip().splitlines() or [type(error).__name__]
         raise FileError(f"{path} is damaged or cut short ({detail[0][:200]}). Copy or save it again.") from error

@@ -1,17 +1,18 @@
 """The `.kprof` file: a zip of Parquet tables and a JSON manifest."""
 
+import io
 import json
 import zipfile
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, BinaryIO, get_args, get_origin
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gpuprof_nb.errors import FileError
-from gpuprof_nb.model import totals
+from gpuprof_nb.model import limits, totals
 from gpuprof_nb.model.files import PathLike, replacing
 from gpuprof_nb.model.table import Table
 from gpuprof_nb.model.trace import RunInfo, Trace
@@ -19,39 +20,53 @@ from gpuprof_nb.model.trace import RunInfo, Trace
 FORMAT_VERSION = 1
 MAGIC = b"PK"
 _MANIFEST = "manifest.json"
+_BYTES_A_CELL = 4
 
 
 def save(trace: Trace, path: PathLike) -> None:
-    tables = {name: table.columns() for name, table in trace.tables().items()}
+    with replacing(path) as file:
+        _write(trace, file)
+
+
+def load(path: Path) -> Trace:
+    return _read(path, str(path))
+
+
+def to_bytes(trace: Trace) -> bytes:
+    _write(trace, file := io.BytesIO())
+    return file.getvalue()
+
+
+def from_bytes(data: bytes, name: str) -> Trace:
+    """`name` is what errors call it."""
+    return _read(io.BytesIO(data), name)
+
+
+def _write(trace: Trace, file: BinaryIO) -> None:
+    tables = {name: table.columns() for name, table in trace.tables().items() if len(table)}
     manifest = {"format": "kprof", "version": FORMAT_VERSION, "tables": list(tables), "info": asdict(trace.info)}
     manifest["totals"] = list(trace.totals)
     tables |= {f"totals/{name}": totals.as_columns(table) for name, table in trace.totals.items()}
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest, indent=1), zipfile.ZIP_DEFLATED)
         archive.writestr("strings.parquet", _to_parquet({"text": pa.array(trace.strings, pa.large_string())}))
         for name, columns in tables.items():
             archive.writestr(f"{name}.parquet", _to_parquet(columns))
 
 
-def load(path: Path) -> Trace:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            manifest = _read_manifest(archive, path)
-            strings = tuple(_read_parquet(archive, "strings")["text"].to_pylist())
-            tables: dict[str, Any] = {
-                name: _read_table(archive, name, type(empty))
-                for name, empty in Trace().tables().items()
-                if name in manifest["tables"]
-            }
-            stated = {name: _read_parquet(archive, f"totals/{name}") for name in manifest.get("totals", [])}
-        tables["totals"] = {name: totals.from_columns(each) for name, each in stated.items()}
-        trace = Trace(_read_info(manifest["info"]), strings, **tables)
+def _read(file: Path | BinaryIO, source: str) -> Trace:
+    with limits.explaining(source), zipfile.ZipFile(file) as archive:
+        members = _Members(archive)
+        manifest = _read_manifest(archive, source)
+        strings = tuple(members.parquet("strings")["text"].to_pylist())
+        tables: dict[str, Any] = {
+            name: _as_table(members.parquet(name), name, type(empty))
+            for name, empty in Trace().tables().items()
+            if name in manifest["tables"]
+        }
+        stated = {name: totals.from_columns(members.parquet(f"totals/{name}")) for name in manifest.get("totals", [])}
+        trace = Trace(read_info(manifest["info"]), strings, totals=stated, **tables)
         check(trace)
-    except (FileError, MemoryError):
-        raise
-    except Exception as error:  # zipfile, zlib, json and Arrow each have errors of their own
-        detail = str(error).strip("'\"").splitlines() or [type(error).__name__]
-        raise FileError(f"{path} is damaged or cut short ({detail[0]}). Copy or save it again.") from error
     return trace
 
 
@@ -61,23 +76,41 @@ def _to_parquet(columns: dict[str, Any]) -> bytes:
     return bytes(sink.getvalue())
 
 
-def _read_parquet(archive: zipfile.ZipFile, name: str) -> Any:
-    return pq.ParquetFile(pa.BufferReader(archive.read(f"{name}.parquet"))).read(use_threads=False)
+class _Members:
+    """Counts the size that each member states before it is unpacked."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive, self._size = archive, 0
+        self._count(sum(each.file_size for each in archive.infolist()))
+
+    def parquet(self, name: str) -> Any:
+        file = pq.ParquetFile(pa.BufferReader(self._archive.read(f"{name}.parquet")))
+        # A constant column takes a few bytes in the file, however long it is.
+        for group in map(file.metadata.row_group, range(file.num_row_groups)):
+            self._count(max(group.total_byte_size, group.num_rows * group.num_columns * _BYTES_A_CELL))
+        return file.read(use_threads=False)
+
+    def _count(self, size: int) -> None:
+        self._size += size
+        limits.check_size("its unpacked size", self._size, limits.LARGEST_UNPACKED)
 
 
-def _read_manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
-    manifest = json.loads(archive.read(_MANIFEST)) if _MANIFEST in archive.namelist() else None
+def _read_manifest(archive: zipfile.ZipFile, source: str) -> dict[str, Any]:
+    manifest = None
+    if _MANIFEST in archive.namelist():
+        limits.check_size("its manifest", archive.getinfo(_MANIFEST).file_size, limits.LARGEST_DOCUMENT)
+        manifest = json.loads(archive.read(_MANIFEST))
     if not isinstance(manifest, dict) or manifest.get("format") != "kprof":
-        raise FileError(f"{path} is a zip file, but not a .kprof profile.")
+        raise FileError(f"{source} is a zip file, but not a .kprof profile. If it holds a profile, unpack it first.")
     if manifest["version"] > FORMAT_VERSION:
         raise FileError(
-            f"{path} has format version {manifest['version']}, and this gpuprof_nb reads up to "
+            f"{source} has format version {manifest['version']}, and this gpuprof_nb reads up to "
             f"version {FORMAT_VERSION}. Upgrade gpuprof_nb to open it."
         )
     return manifest
 
 
-def _read_info(stored: dict[str, Any]) -> RunInfo:
+def read_info(stored: dict[str, Any]) -> RunInfo:
     known = {each.name: each.type for each in fields(RunInfo) if each.name in stored}
     for name, declared in known.items():
         if not _fits(stored[name], declared):
@@ -93,8 +126,7 @@ def _fits(value: Any, declared: Any) -> bool:
     return isinstance(value, container) and all(_fits(item, get_args(declared)[-1]) for item in items)
 
 
-def _read_table(archive: zipfile.ZipFile, name: str, kind: type[Table]) -> Table:
-    stored = _read_parquet(archive, name)
+def _as_table(stored: Any, name: str, kind: type[Table]) -> Table:
     wanted = [each.name for each in fields(kind) if each.name in stored.column_names]
     if any(stored[each].null_count for each in wanted):
         raise ValueError(f"{name} has gaps")

@@ -4,13 +4,14 @@ import os
 import pickle
 import zipfile
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pandas.testing import assert_frame_equal
 
 import gpuprof_nb as kp
-from gpuprof_nb.model import storage
+from gpuprof_nb.model import limits, storage
 from support.recordings import replay
 
 TABLES = ("tree", "kernels", "lines", "copies", "allocations", "events")
@@ -128,3 +129,26 @@ def test_any_cut_or_flipped_byte_is_an_error_or_harmless(saved):
         except kp.ProfileError:
             continue
         assert loaded.summary() == expected
+
+
+def test_bytes_hold_what_a_file_does():
+    data = storage.to_bytes(replay("yax")._trace)
+    assert_same(kp.Profile(storage.from_bytes(data, "rank 3")), replay("yax"))
+    with pytest.raises(kp.ProfileError, match="rank 3 is damaged"):
+        storage.from_bytes(data[:-30], "rank 3")
+
+
+def test_a_small_file_of_very_many_rows_is_refused_before_they_are_read(saved, monkeypatch):
+    pq.write_table(pa.table({"kind": np.zeros(5_000_000, np.int8)}), sink := io.BytesIO())
+    monkeypatch.setattr(limits, "LARGEST_UNPACKED", 2**24)
+    assert kp.load(saved).name == "yax"
+    rewrite(saved, "spans.parquet", lambda _: sink.getvalue())
+    assert saved.stat().st_size < 2**20
+    with pytest.raises(kp.ProfileError, match="unpacked size is over the limit"):
+        kp.load(saved)
+
+
+def test_a_manifest_nested_without_end_is_refused(saved):
+    rewrite(saved, "manifest.json", lambda _: "[" * 1_000_000)
+    with pytest.raises(kp.ProfileError, match="nested deeper than the limit"):
+        kp.load(saved)
