@@ -9,7 +9,7 @@ from gpuprof_nb.errors import ProfileError
 if TYPE_CHECKING:
     from gpuprof_nb.api.catalogue import components
     from gpuprof_nb.api.examples import example
-    from gpuprof_nb.api.loading import load
+    from gpuprof_nb.api.loading import load, load_all
     from gpuprof_nb.api.recent import history, last
     from gpuprof_nb.api.recorder import profile
     from gpuprof_nb.api.result import Profile
@@ -51,6 +51,7 @@ __all__ = [
     "label",
     "last",
     "load",
+    "load_all",
     "log_flops",
     "mark",
     "metadata",
@@ -73,6 +74,7 @@ _HOMES = {
     "history": "api.recent",
     "last": "api.recent",
     "load": "api.loading",
+    "load_all": "api.loading",
     "profile": "api.recorder",
     "panel": "notebook.panel.assembly",
     "Component": "record.plugin",

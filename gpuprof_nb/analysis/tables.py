@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuprof_nb.analysis import copies, kernels, lines, summary, tree
+from gpuprof_nb.analysis import copies, findings, lines, roofline, summary, tree
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.frames import data_frame
 from gpuprof_nb.analysis.groups import factorize, parents_by_depth
@@ -23,10 +23,11 @@ _DERIVE: dict[str, Callable[[Correlated], pd.DataFrame]] = {
     "calls": tree.call_tree,
     "lines": lines.lines,
     "inclusive_lines": partial(lines.lines, inclusive=True),
-    "kernels": kernels.kernels,
+    "kernels": roofline.kernels_with_shares,
     "copies": copies.copies,
+    "findings": findings.from_events,
 }
-_LARGEST_FIRST = {"kernels": "total_s", "copies": "bytes"}
+_LARGEST_FIRST = {"kernels": "total_s", "copies": "bytes", "findings": "saving_s"}
 
 
 def table(events: Correlated, name: str, rank: int | None = None, reduce: str | None = None) -> pd.DataFrame:

@@ -34,7 +34,13 @@ class RunInfo:
     device_names: dict[str, str] = field(default_factory=dict)
     pool_bytes_at_start: dict[str, int] = field(default_factory=dict)  # live, by space
     loose_flops: float = 0.0  # logged outside any span
+    link_bytes_per_s: float = 0.0  # what a pinned copy can reach, or 0 if that is not known
+    ceilings: dict[str, dict[str, float]] = field(default_factory=dict)  # by device: see record/ceilings.py
+    out_of_memory: list[str] = field(default_factory=list)  # after such an error: "GPU" or "host", file and line
+    holders: dict[str, int] = field(default_factory=dict)  # and then, the bytes that variables led to
     ranks: int = 1
+    place: list[int] = field(default_factory=list)  # of one process in a job: its rank, and how many there are
+    epoch_ns: int = 0  # time 0 as the time of day, which lines ranks up; 0 if unknown
     origin: str = ""  # the tool that measured it, if not this one: "PETSc 3.15 -log_view"
 
 

@@ -8,11 +8,16 @@ import numpy as np
 import pandas as pd
 
 from gpuprof_nb.analysis import tables
+from gpuprof_nb.analysis.advice import advice
 from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.findings import from_evidence
+from gpuprof_nb.analysis.findings.evidence import Evidence
+from gpuprof_nb.analysis.places import Places
 from gpuprof_nb.views import units
+from gpuprof_nb.views.findings import Card, cards
 from gpuprof_nb.views.listing import Column, Listing, left_out, measure
 from gpuprof_nb.views.source import source_listings
-from gpuprof_nb.views.wording import Places, counter_title
+from gpuprof_nb.views.wording import counter_title
 
 RECORDING_KEY = "gpuprof_nb.recording"
 """In the metadata of a bundled example: a sentence that says where it was recorded."""
@@ -47,6 +52,47 @@ class Content:
     @cached_property
     def copies(self) -> pd.DataFrame:
         return tables.table(self.events, "copies")
+
+    @cached_property
+    def _advice(self) -> tuple[pd.DataFrame, float]:
+        """The findings, and the seconds that recording added."""
+        if self.events.trace.totals:
+            return advice(self.events), np.nan
+        seen = Evidence(self.events)
+        return from_evidence(seen), seen.overhead_s
+
+    @cached_property
+    def cards(self) -> list[Card]:
+        return cards(self._advice[0], self.places, self._unprofiled_s)
+
+    @property
+    def _unprofiled_s(self) -> float:
+        return float(self.totals["wall_s"] - np.nan_to_num(self._advice[1]))
+
+    @property
+    def findings_note(self) -> str:
+        table = self._advice[0]
+        note = "Savings are estimates for a run without the profiler, and add up. " * bool(table.saving_s.notna().any())
+        return (note + left_out(len(table) - len(self.cards), "findings", "findings()")).strip()
+
+    @property
+    def overhead(self) -> str:
+        added_s, wall_s = self._advice[1], self.totals["wall_s"]
+        if self.events.trace.info.origin or not wall_s > 0 or np.isnan(added_s):
+            return ""
+        if added_s < 0.005 * wall_s:
+            return "under 1% (estimated)"
+        return f"about {units.duration(float(f'{added_s:.2g}'))}, {units.share(added_s, wall_s)} (estimated)"
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.overhead or self._advice[1] < max(_LARGE_OVERHEAD_SHARE * self.totals["wall_s"], 1e-3):
+            return self.events.trace.info.warnings
+        large = (
+            f"Recording is a large part of this time: {self.overhead}. "
+            "GPU times are not affected. The preset timing adds less, and minimal next to nothing."
+        )
+        return [*self.events.trace.info.warnings, large]
 
     @property
     def is_annotated(self) -> bool:
@@ -154,6 +200,7 @@ class Content:
         return Listing("Memory", [Column("Space", spaces, numeric=False), *columns])
 
 
+_LARGE_OVERHEAD_SHARE = 0.2
 _DETAIL_COUNTERS = ("cpu_user_s", "cpu_system_s", "major_page_faults", "forced_context_switches")
 _LEVELS = {"start_bytes": "At start", "peak_bytes": "Peak", "end_bytes": "At end", "reserved_bytes": "Most reserved"}
 _DIRECTIONS = {

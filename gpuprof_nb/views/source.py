@@ -10,9 +10,9 @@ import pandas as pd
 from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import NS
+from gpuprof_nb.analysis.places import Places
 from gpuprof_nb.views import units
 from gpuprof_nb.views.listing import Column, Listing, column_of, left_out
-from gpuprof_nb.views.wording import Places
 
 MOST_LINES = 60
 _LONGEST_FUNCTION = 25

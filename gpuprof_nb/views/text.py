@@ -27,7 +27,7 @@ def lay_out(report: Content, window: Window | None = None) -> str:
     width = max(len(name) for name, _ in facts)
     headline = "\n".join(f"  {name:<{width}}  {printable(value)}" for name, value in facts)
     warnings = [
-        textwrap.fill(f"Warning: {printable(each)}", _PAGE_WIDTH, subsequent_indent="  ") for each in info.warnings
+        textwrap.fill(f"Warning: {printable(each)}", _PAGE_WIDTH, subsequent_indent="  ") for each in report.warnings
     ]
     listings = [
         *report.sources,
@@ -38,7 +38,7 @@ def lay_out(report: Content, window: Window | None = None) -> str:
         *([_events_in(report, window)] if window else []),
     ]
     tables = [_table(each) for each in listings if each.rows or each.note]
-    return "\n\n".join([f"Profile of {printable(info.name)}\n{headline}", *warnings, *tables])
+    return "\n\n".join([f"Profile of {printable(info.name)}\n{headline}", *warnings, *_findings(report), *tables])
 
 
 def _facts(report: Content) -> list[tuple[str, str]]:
@@ -53,7 +53,19 @@ def _facts(report: Content) -> list[tuple[str, str]]:
             facts.append(("Transfers", f"{moved}; {time(totals['transfer_s'])} on the GPU, {on_host}"))
         facts.append(("Waiting for the GPU", f"{time(totals['wait_s'])}, and {time(totals['drain_s'])} at the end"))
     facts += [*report.counter_facts, ("Device", report.devices), ("Timed by", report.timers)]
+    facts.append(("Overhead", report.overhead))
     return [(name, value) for name, value in facts if value]
+
+
+def _findings(report: Content) -> list[str]:
+    found = []
+    for card in report.cards:
+        head = ", ".join(filter(None, [card.title, card.where])) + (f": {card.saving}" if card.saving else "")
+        parts = filter(None, [card.source, card.message, f"Fix: {card.fix}"])
+        found.append(
+            "\n".join([head, *(textwrap.indent(textwrap.fill(each, _PAGE_WIDTH - 2), "  ") for each in parts)])
+        )
+    return found + [report.findings_note] * bool(found and report.findings_note)
 
 
 def _events_in(report: Content, window: Window) -> Listing:

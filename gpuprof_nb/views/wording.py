@@ -1,9 +1,4 @@
-"""The user's labels and lines as a report words them."""
-
-import math
-
-from gpuprof_nb.model.trace import Trace
-from gpuprof_nb.views.units import DASH
+"""The user's labels and columns as a report words them."""
 
 _UNITS = {"s": "seconds", "bytes": "bytes", "percent": "percent", "j": "J", "w": "W", "mhz": "MHz"}
 _CAPITALS = ("cpu", "gpu", "io", "rss")
@@ -30,26 +25,6 @@ def name_and_unit(column: str) -> tuple[str, str]:
     name, unit = (stem, _UNITS[suffix]) if stem and suffix in _UNITS else (column, "count")
     title = " ".join(word.upper() if word in _CAPITALS else word for word in name.split("_"))
     return chart_label(title[:1].upper() + title[1:]), unit
-
-
-class Places:
-    """Names lines of the user's code, and gives their text."""
-
-    def __init__(self, trace: Trace) -> None:
-        self._main_file, lines = trace.info.main_file, trace.sources
-        self.files: dict[str, dict[int, str]] = {}
-        for file, line, text in zip(
-            trace.texts[lines.file], lines.line.tolist(), trace.texts[lines.source], strict=True
-        ):
-            self.files.setdefault(file, {})[line] = text
-
-    def name(self, file: str, line: float) -> str:
-        if math.isnan(line):
-            return DASH
-        return f"line {line:.0f}" if file == self._main_file else f"{file.rpartition('/')[2]}:{line:.0f}"
-
-    def source(self, file: str, line: float) -> str:
-        return "" if math.isnan(line) else self.files.get(file, {}).get(int(line), "").strip()
 
 
 _COUNTER_TITLES = {

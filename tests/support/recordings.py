@@ -1,11 +1,14 @@
 """Raw recordings from a real GPU (see tests/recordings/record.py), decoded afresh."""
 
 import lzma
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import gpuprof_nb as kp
 from gpuprof_nb.record.raw import layout
 from gpuprof_nb.record.raw.decode import decode
+from gpuprof_nb.record.recording import Recording
 
 FOLDER = Path(__file__).parents[1] / "recordings"
 NAMES = sorted(path.name.removesuffix(".raw.xz") for path in FOLDER.glob("*.raw.xz"))
@@ -17,3 +20,30 @@ def raw_recording(name):
 
 def replay(name):
     return kp.Profile(decode(raw_recording(name)))
+
+
+@contextmanager
+def keeping_raw():
+    """Gives a function that finds the raw recording of a profile made meanwhile."""
+    raws, stop = {}, Recording.stop
+
+    def stop_and_keep(*args, **kwargs):
+        raw = stop(*args, **kwargs)
+        raws[raw.facts["info"]["wall_ns"]] = raw
+        return raw
+
+    with patch.object(Recording, "stop", stop_and_keep):
+        yield lambda profile: raws[profile._trace.info.wall_ns]
+
+
+def write_raw(path, raw, **more_facts):
+    """Files go by the names that reports give them, so that no recording holds a machine's paths."""
+    names = {path: file["name"] for path, file in raw.facts["files"].items()}
+    facts = {
+        **raw.facts,
+        **more_facts,
+        "files": {names[path]: file for path, file in raw.facts["files"].items()},
+        "main_path": names[raw.facts["main_path"]],
+    }
+    portable = layout.RawRecording(raw.records, [names.get(each, each) for each in raw.strings], facts)
+    path.write_bytes(lzma.compress(layout.serialise(portable)))

@@ -1,0 +1,19 @@
+"""A profile's findings: from its events, from those that its ranks made, or from what its totals support."""
+
+import pandas as pd
+
+from gpuprof_nb.analysis import findings, tables
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.findings.stated import Stated
+
+
+def advice(events: Correlated, rank: int | None = None, reduce: str | None = None) -> pd.DataFrame:
+    trace = events.trace
+    if not trace.totals:
+        return tables.table(events, "findings", rank, reduce)
+    tables.check_ranks(trace, rank, reduce)
+    made = [tables.table(events, "findings", rank, reduce)] if "findings" in trace.totals else []
+    regions, copies = (tables.table(events, name, rank) for name in ("regions", "copies"))
+    supported = findings.from_totals(Stated(trace, regions, copies, rank, has_own_findings=bool(made)))
+    parts = [each for each in (*made, supported) if len(each)]
+    return findings.in_order(pd.concat(parts)) if parts else supported

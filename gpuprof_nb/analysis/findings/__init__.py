@@ -1,0 +1,94 @@
+"""What to fix, and what that would save. A rule is one file, and says how its fix changes the schedule."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.findings import (
+    allocation_churn,
+    first_run,
+    host_bound,
+    launch_bound,
+    memory_growth,
+    out_of_memory,
+    pageable_copy,
+    repeated_upload,
+    round_trip,
+    scalar_sync,
+)
+from gpuprof_nb.analysis.findings.evidence import Evidence
+from gpuprof_nb.analysis.findings.finding import Finding
+from gpuprof_nb.analysis.findings.host_work import host_work
+from gpuprof_nb.analysis.findings.stated import Stated
+from gpuprof_nb.analysis.findings.traffic import Traffic
+from gpuprof_nb.analysis.frames import data_frame
+from gpuprof_nb.analysis.groups import NS
+from gpuprof_nb.analysis.schedule import Schedule
+
+_LEAST_SHARE, _LEAST_NS = 0.05, 1e6
+# Libraries warm up in ways that cannot be told from the user's own host work.
+_COLD_SHARE = 0.2
+
+
+def from_events(events: Correlated) -> pd.DataFrame:
+    return from_evidence(Evidence(events))
+
+
+def from_evidence(seen: Evidence) -> pd.DataFrame:
+    found, steady = _worth_fixing(seen.unprofiled, first_run.find(seen))
+    is_cold = steady.wall_ns < (1 - _COLD_SHARE) * seen.unprofiled.wall_ns
+    found += _worth_fixing(steady, _steady_costs(seen, is_cold))[0]
+    return as_table([*out_of_memory.find(seen), *found, *memory_growth.find(seen)])
+
+
+def from_totals(stated: Stated) -> pd.DataFrame:
+    return as_table([])
+
+
+def as_table(found: list[Finding]) -> pd.DataFrame:
+    columns = {
+        "rule": np.array([each.rule for each in found], object),
+        "file": np.array([each.place.file for each in found], object),
+        "line": np.array([each.place.line for each in found], float),
+        **{name: np.array([getattr(each, name) for each in found], float) for name in ("cost_s", "saving_s")},
+        **{name: np.array([getattr(each, name) for each in found], object) for name in ("message", "fix")},
+    }
+    return in_order(data_frame(columns))
+
+
+def in_order(table: pd.DataFrame) -> pd.DataFrame:
+    """An error first, then by saving, then those that predict none."""
+    urgency = table.saving_s.mask(table.rule == "out_of_memory", math.inf)
+    return table.iloc[np.argsort(-urgency.fillna(-1).to_numpy(float), kind="stable")].reset_index(drop=True)
+
+
+def _steady_costs(seen: Evidence, is_cold: bool) -> Iterator[Finding]:
+    if not seen.events.traced:
+        return
+    traffic, works = Traffic(seen), host_work(seen)
+    for rule in (round_trip, repeated_upload, scalar_sync, pageable_copy):
+        yield from rule.find(seen, traffic)
+    yield from allocation_churn.find(seen)
+    yield from launch_bound.find(seen, traffic, works)
+    yield from host_bound.find(seen, [] if is_cold else works)
+
+
+def _worth_fixing(schedule: Schedule, candidates: Iterable[Finding]) -> tuple[list[Finding], Schedule]:
+    """The best fix is made first and the next is judged after it, so no time is saved twice."""
+    least_ns = max(_LEAST_SHARE * schedule.wall_ns, _LEAST_NS)
+    left, found = [each for each in candidates if each.cost_s >= least_ns * NS], []
+    while left:
+        after = [each.fixed(schedule) if each.fixed else schedule for each in left]
+        savings_s = [
+            min((schedule.wall_ns - new.wall_ns) * NS, each.cost_s) for each, new in zip(left, after, strict=True)
+        ]
+        best = int(np.argmax(savings_s))
+        if savings_s[best] < least_ns * NS:
+            break
+        found.append(replace(left.pop(best), saving_s=savings_s[best]))
+        schedule = after[best]
+    return found, schedule

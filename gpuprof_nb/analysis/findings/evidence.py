@@ -1,0 +1,117 @@
+"""What several rules ask of a recording, each worked out once."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpuprof_nb.analysis import overhead
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.findings.finding import Place
+from gpuprof_nb.analysis.groups import NS, factorize, sum_by
+from gpuprof_nb.analysis.intervals import Coverage
+from gpuprof_nb.analysis.places import Places
+from gpuprof_nb.analysis.schedule import Schedule, Steps
+from gpuprof_nb.model.table import NONE, Bools, Ints, lookup
+
+_MOST_SITES = 8
+# What each library's kernel names hold. Kokkos comes first, as a program of any kind may call CUB or cuBLAS.
+_KERNEL_MARKS = {"kokkos": ("Kokkos",), "torch": ("at::native", "2at6native", "triton_"), "cupy": ("cupy_",)}
+_SOURCE_MARKS = {"torch": ("torch", ".cuda(", ".cpu("), "cupy": ("cupy", "cp.")}
+
+
+class Evidence:
+    """A site is a line of the user's code, or for work with no line, the label of the region around it."""
+
+    def __init__(self, events: Correlated) -> None:
+        self.events, self.trace = events, events.trace
+        self.steps = Steps(events)
+        self.launch_ns = overhead.launch_ns(self.steps)
+        self.recorded = self.steps.as_recorded()
+        self.added_ns = overhead.added_ns(self.steps, self.recorded.blocks)
+        self.unprofiled: Schedule = self.recorded.less_host(self.added_ns)
+        self.line_of_frame, self._frame_of_line = factorize(self.trace.stacks.file, self.trace.stacks.line)
+        self._places = Places(self.trace)
+
+    @property
+    def overhead_s(self) -> float:
+        """How much later the recording ended for being recorded. The GPU's own work can hide the rest."""
+        return (self.recorded.wall_ns - self.unprofiled.wall_ns) * NS
+
+    def sites(self, stack: Ints, span: Any = NONE) -> Ints:
+        line = lookup(self.line_of_frame, self.events.user_frame(stack), NONE)
+        return np.where(line != NONE, line, len(self._frame_of_line) + lookup(self.trace.spans.label, span, 0))
+
+    @cached_property
+    def site(self) -> Ints:
+        """By step."""
+        return self.sites(self.steps.stack, lookup(self.trace.calls.span, self.steps.call, NONE))
+
+    def place(self, site: Any) -> Place:
+        if site >= len(self._frame_of_line):
+            label = self.trace.strings[site - len(self._frame_of_line)]
+            return Place(f"`{label}`" if label else "the program")
+        frame, stacks = self._frame_of_line[site], self.trace.stacks
+        return self.place_at(self.trace.strings[stacks.file[frame]], int(stacks.line[frame]))
+
+    def place_at(self, file: str, line: int) -> Place:
+        return Place(self._places.name(file, line), file, line, self._places.source(file, line))
+
+    @cached_property
+    def busy(self) -> Coverage:
+        return Coverage(self.trace.operations.start_ns, self.trace.operations.end_ns)
+
+    @cached_property
+    def computing(self) -> Coverage:
+        ran, kernels = self.trace.operations, self.events.op_is_kernel
+        return Coverage(ran.start_ns[kernels], ran.end_ns[kernels])
+
+    def stalled_s(self, start_ns: Ints, end_ns: Ints) -> float:
+        """The time in which no kernel ran, within these stretches and from each to the next kernel."""
+        starts = self.computing.start
+        resumes = np.maximum(lookup(starts, np.searchsorted(starts, end_ns), 0), end_ns)
+        stretches = Coverage(start_ns, np.where(self.computing.covers(end_ns), end_ns, resumes))
+        return (stretches.total - int(self.computing.within(stretches.start, stretches.end).sum())) * NS
+
+    @cached_property
+    def samples(self) -> Ints:
+        """The rows of the thread that drives the GPU."""
+        calls, thread = self.trace.calls, self.trace.info.main_thread
+        threads, counts = np.unique(calls.thread[~calls.borrowed], return_counts=True)
+        return np.flatnonzero(self.trace.samples.thread == (threads[counts.argmax()] if len(threads) else thread))
+
+    def sampled_ns(self, chosen: Bools) -> Ints:
+        """By step, how much of the host time before it lies in the chosen ones of `samples`."""
+        samples, rows = self.trace.samples, self.samples[chosen]
+        seen = Coverage(samples.start_ns[rows], samples.end_ns[rows])
+        return seen.within(self.steps.idle_from_ns, self.steps.start_ns)
+
+    def advice(self, by_library: Mapping[str, str], place: Place) -> str:
+        """The entry for the library in use, or else the one under ""."""
+        named = next((name for name, marks in _SOURCE_MARKS.items() if any(each in place.source for each in marks)), "")
+        return by_library.get(named or self._library, by_library[""])
+
+    @cached_property
+    def _library(self) -> str:
+        trace = self.trace
+        if trace.spans.from_kokkos.any():
+            return "kokkos"
+        names = trace.texts[np.flatnonzero(sum_by(trace.operations.name, 1, len(trace.strings)))]
+        for marks, text in (
+            (_KERNEL_MARKS, " ".join(names)),
+            (_SOURCE_MARKS, " ".join(trace.texts[trace.sources.source])),
+        ):
+            counts = {library: sum(map(text.count, each)) for library, each in marks.items()}
+            if any(counts.values()):
+                return max(counts, key=counts.__getitem__)
+        return "cupy" if trace.allocations.pooled.any() else ""
+
+
+def costliest(key: Ints, weight: Any, fewest: int = 1) -> Iterator[tuple[int, Ints]]:
+    """The few keys of most weight among those that occur often enough, each with its positions."""
+    group, first = factorize(key)
+    total = np.where(sum_by(group, 1, len(first)) >= fewest, sum_by(group, weight, len(first)), -1)
+    for each in np.argsort(-total, kind="stable")[:_MOST_SITES]:
+        if total[each] >= 0:
+            yield int(key[first[each]]), np.flatnonzero(group == each)

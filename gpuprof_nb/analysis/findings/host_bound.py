@@ -1,0 +1,40 @@
+"""The GPU idles while a host line runs."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from gpuprof_nb.analysis import units
+from gpuprof_nb.analysis.findings.evidence import Evidence
+from gpuprof_nb.analysis.findings.finding import Finding, listed
+from gpuprof_nb.analysis.findings.host_work import HostWork
+from gpuprof_nb.analysis.groups import NS
+from gpuprof_nb.analysis.schedule import Schedule
+from gpuprof_nb.model.table import Floats
+
+_MOVE = {
+    "cupy": "Do this work with CuPy on the GPU",
+    "torch": "Do this work on CUDA tensors, or ahead of time in DataLoader workers",
+    "kokkos": "Do this work in a `parallel_for` on the device",
+    "": "Do this work on the GPU",
+}
+
+
+def find(seen: Evidence, works: list[HostWork]) -> Iterator[Finding]:
+    for work in works:
+        rows, places = np.flatnonzero(work.by_step_ns), [seen.place(site) for site in work.sites]
+        start_ns, end_ns = seen.steps.idle_from_ns[rows], seen.steps.start_ns[rows]
+        cost_s = (
+            float(np.minimum(end_ns - start_ns - seen.busy.within(start_ns, end_ns), work.by_step_ns[rows]).sum()) * NS
+        )
+        where, took = listed([each.name for each in places]), units.duration(float(work.by_step_ns.sum()) * NS)
+        during = f"spent {took} on {where} (sampled)" if work.is_sampled else f"worked for {took} just before {where}"
+        message = f"The host {during}, and the GPU was idle for {units.duration(cost_s)} of that."
+        fix = f"{seen.advice(_MOVE, places[0])}, or take it out of the loop. The saving is for all of it gone."
+        own_ns = work.by_step_ns * _without_overhead(seen)
+        yield Finding("host_bound", places[0], message, fix, cost_s, partial(Schedule.less_host, saved_ns=own_ns))
+
+
+def _without_overhead(seen: Evidence) -> Floats:
+    return np.asarray(seen.unprofiled.host_ns / np.maximum(seen.recorded.host_ns, 1))

@@ -1,0 +1,83 @@
+"""Finds the stretches of host code that are work of their own, and not the cost of driving the GPU."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuprof_nb.analysis.findings.evidence import Evidence, costliest
+from gpuprof_nb.analysis.groups import factorize, nearest, sum_by
+from gpuprof_nb.model.table import NONE, Bools, Ints, lookup
+
+LONGEST_DISPATCH_NS = 300_000
+"""No library takes longer than this over one launch."""
+# Indexing and loop overhead take less than this many launches' time for each launch.
+_MOST_GLUE = 4
+
+
+@dataclass(frozen=True)
+class HostWork:
+    sites: list[int]  # the costliest first
+    by_step_ns: Ints
+    is_sampled: bool = True
+
+
+def host_work(seen: Evidence) -> list[HostWork]:
+    if not seen.events.op_is_kernel.any():
+        return []
+    return _sampled(seen) if len(seen.samples) else _long_gaps(seen)
+
+
+def _sampled(seen: Evidence) -> list[HostWork]:
+    samples, rows = seen.trace.samples, seen.samples
+    frame, took_ns = seen.events.user_frame(samples.stack[rows]), samples.end_ns[rows] - samples.start_ns[rows]
+    block = lookup(_blocks(seen), frame, NONE)
+    working, found = np.flatnonzero(block != NONE), []
+    for _, at in costliest(block[working], took_ns[working]):
+        chosen = np.zeros(len(rows), bool)
+        chosen[working[at]] = True
+        by_step_ns = seen.sampled_ns(chosen)
+        during = np.flatnonzero(by_step_ns)
+        if len(during) and by_step_ns.sum() > _MOST_GLUE * seen.launch_ns * (during[-1] - during[0] + 1):
+            lines = costliest(seen.line_of_frame[frame[chosen]], took_ns[chosen])
+            notable = [site for site, own in lines if took_ns[chosen][own].sum() > 0.1 * took_ns[chosen].sum()]
+            found.append(HostWork(notable or [int(seen.line_of_frame[frame[chosen][0]])], by_step_ns))
+    return found
+
+
+def _blocks(seen: Evidence) -> Ints:
+    """By frame: one number for neighbouring lines of host work and the functions they call, else NONE."""
+    events, stacks = seen.events, seen.trace.stacks
+    caller, drives = events.user_frame(stacks.caller), _drives_gpu(seen)
+    leads_to_gpu, rising = drives.copy(), np.flatnonzero(drives)
+    while len(rising):
+        rising = np.unique(caller[rising])
+        rising = rising[(rising != NONE) & ~leads_to_gpu[rising]]
+        leads_to_gpu[rising] = True
+    outermost = nearest(caller, lookup(leads_to_gpu, caller, True))
+    place = stacks.file.astype(np.int64) << 32 | stacks.line
+    gpu_lines, own = np.unique(place[leads_to_gpu]), place[outermost]
+    between = np.searchsorted(gpu_lines, own) + np.searchsorted(gpu_lines, own, side="right")
+    block, _ = factorize(stacks.file[outermost], stacks.function[outermost], between)
+    return np.where(leads_to_gpu, NONE, block)
+
+
+def _drives_gpu(seen: Evidence) -> Bools:
+    """By frame, which is one call on a line. A library call that computes at length around its launches does not."""
+    events, count = seen.events, len(seen.trace.stacks)
+    calls = sum_by(events.user_frame(seen.trace.calls.stack), 1, count)
+    sampled_ns = sum_by(events.user_frame(np.arange(count)), events.sampled_ns, count)
+    copying_ns = sum_by(events.user_frame(events.op_stack), events.op_transfer_host_ns, count)
+    return (calls > 0) & (sampled_ns < LONGEST_DISPATCH_NS * calls + 2 * copying_ns)
+
+
+def _long_gaps(seen: Evidence) -> list[HostWork]:
+    """Without samples, only the call that ends a gap is known. What lies outside the kernels is start-up and exit."""
+    steps = seen.steps
+    gap_ns, launches = steps.start_ns - steps.idle_from_ns, np.cumsum(steps.having(seen.events.op_is_kernel))
+    long = np.flatnonzero((gap_ns > LONGEST_DISPATCH_NS) & (np.append(0, launches[:-1]) % max(launches[-1], 1) > 0))
+    found = []
+    for site, at in costliest(seen.site[long], gap_ns[long], fewest=3):
+        found.append(
+            HostWork([site], sum_by(long[at], gap_ns[long[at]], len(steps)).astype(np.int64), is_sampled=False)
+        )
+    return found

@@ -1,0 +1,70 @@
+"""Large copies from or to pageable memory, far below the rate that pinned memory reaches."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gpuprof_nb.analysis import units
+from gpuprof_nb.analysis.findings.evidence import Evidence, costliest
+from gpuprof_nb.analysis.findings.finding import Finding
+from gpuprof_nb.analysis.findings.traffic import Traffic
+from gpuprof_nb.analysis.groups import NS, sum_by
+from gpuprof_nb.analysis.schedule import Schedule
+from gpuprof_nb.model.table import Ints
+
+_SMALLEST_BYTES = 256 << 10
+# Pinning costs more than one copy gains, so the buffer must be used again.
+_FEWEST = 3
+_SLOWEST_FINE_SHARE = 0.6
+_PCIE_4_BYTES_PER_S = 25e9
+_SETUP_NS = 10_000
+_PIN = {
+    "cupy": "`cupyx.empty_pinned`, then `.get(out=buffer)` or `.set(buffer)`",
+    "torch": "`torch.empty(..., pin_memory=True)`, then `.copy_()`; in a DataLoader, `pin_memory=True`",
+    "kokkos": "a mirror in `Kokkos::SharedHostPinnedSpace`",
+    "": "`cudaMallocHost`",
+}
+
+
+def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
+    large = traffic.bytes >= _SMALLEST_BYTES
+    pinned_rate, basis = _pinned_rate(seen, traffic)
+    pageable = np.flatnonzero(large & (~traffic.pinned | traffic.staged))
+    # A library's own staging comes before the copy. The driver's overlaps it.
+    took_ns = np.where(traffic.staged, traffic.host_ns + traffic.gpu_ns, np.maximum(traffic.host_ns, traffic.gpu_ns))
+    for site, at in costliest(traffic.site[pageable], took_ns[pageable], _FEWEST):
+        rows, place = pageable[at], seen.place(site)
+        size = float(traffic.bytes[rows].sum())
+        rate = size / max(float(took_ns[rows].sum()) * NS, NS)
+        if rate < _SLOWEST_FINE_SHARE * pinned_rate:
+            message = (
+                f"{place.title} copies {units.size(size)} of pageable memory in {len(rows):,} transfers, "
+                f"at {units.rate(rate)}. Pinned memory {basis} {units.rate(pinned_rate)}."
+            )
+            fix = f"Keep the host's data in a pinned buffer that is made once: {seen.advice(_PIN, place)}."
+            pin = _Pinning(seen, traffic, rows, pinned_rate)
+            yield Finding("pageable_copy", place, message, fix, traffic.stalled_s(rows), pin)
+
+
+def _pinned_rate(seen: Evidence, traffic: Traffic) -> tuple[float, str]:
+    pinned = traffic.pinned & (traffic.bytes >= 16 * _SMALLEST_BYTES) & (traffic.gpu_ns > 0)
+    if pinned.any():
+        return float(np.median(traffic.bytes[pinned] / (traffic.gpu_ns[pinned] * NS))), "here reached"
+    if seen.trace.info.link_bytes_per_s > 0:
+        return seen.trace.info.link_bytes_per_s, "on this PCIe link reaches about"
+    return _PCIE_4_BYTES_PER_S, "on PCIe 4, which is assumed, reaches about"
+
+
+class _Pinning:
+    """Each copy takes its bytes at the pinned rate, and nothing is staged."""
+
+    def __init__(self, seen: Evidence, traffic: Traffic, rows: Ints, bytes_per_s: float) -> None:
+        self._pinned_ns = np.full(len(seen.steps), np.inf)
+        self._pinned_ns[traffic.step[rows]] = traffic.bytes[rows] / bytes_per_s / NS + _SETUP_NS
+        staging_ns = np.maximum(traffic.staging_ns[rows] - _SETUP_NS, 0)
+        self._staging_ns = sum_by(traffic.step[rows], staging_ns, len(seen.steps))
+
+    def __call__(self, schedule: Schedule) -> Schedule:
+        gpu_ns, after_ns = (np.minimum(each, self._pinned_ns) for each in (schedule.gpu_ns, schedule.after_ns))
+        return replace(schedule, gpu_ns=gpu_ns, after_ns=after_ns).less_host(self._staging_ns)

@@ -1,0 +1,47 @@
+"""The same host array, uploaded each time round."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpuprof_nb.analysis import units
+from gpuprof_nb.analysis.findings.evidence import Evidence, costliest
+from gpuprof_nb.analysis.findings.finding import Finding
+from gpuprof_nb.analysis.findings.traffic import Traffic
+from gpuprof_nb.analysis.groups import factorize
+from gpuprof_nb.model.table import Bools, Ints
+
+_FEWEST = 3
+_UPLOAD = {"cupy": "`d = cp.asarray(h)`", "torch": '`d = h.to("cuda")`', "kokkos": "one `deep_copy`", "": "one copy"}
+
+
+def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
+    uploads = np.flatnonzero(traffic.is_upload)
+    for site, at in costliest(traffic.site[uploads], traffic.host_ns[uploads], _FEWEST):
+        rows = uploads[at]
+        again = rows[_is_repeat(traffic, rows)]
+        if len(again) < max(_FEWEST - 1, len(rows) / 3):
+            continue
+        place, cost_s = seen.place(site), traffic.stalled_s(again)
+        message = (
+            f"{place.title} uploads the same host data again {len(again):,} times, "
+            f"{units.size(float(traffic.bytes[again].mean()))} each time. "
+            f"The GPU computed nothing for {units.duration(cost_s)} meanwhile."
+        )
+        fix = f"Upload it once, before the loop ({seen.advice(_UPLOAD, place)}). "
+        fix += "This helps only if the array is unchanged."
+        yield Finding("repeated_upload", place, message, fix, cost_s, traffic.removal(again))
+
+
+def _is_repeat(traffic: Traffic, rows: Ints) -> Bools:
+    """By the samples of its data; without those, by memory that was neither made anew nor downloaded into."""
+    digest, address = traffic.digest[rows], traffic.address[rows]
+    # Slices of one array can sample alike, as when most of it is zero. Arrays made anew can only go by their data.
+    block = traffic.host_block(rows)
+    is_new = block >= 0
+    _, first = factorize(
+        traffic.bytes[rows], digest, np.where(digest != 0, 0, block), np.where(is_new & (digest != 0), 0, address)
+    )
+    repeat = (digest != 0) | (address != 0)
+    repeat[first] = False
+    return np.asarray(repeat & ~np.isin(address, traffic.address[~traffic.is_upload]))

@@ -1,0 +1,89 @@
+"""Data that goes down to the host and comes back up, again and again."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gpuprof_nb.analysis import units
+from gpuprof_nb.analysis.findings.evidence import Evidence, costliest
+from gpuprof_nb.analysis.findings.finding import Finding
+from gpuprof_nb.analysis.findings.traffic import LARGEST_SCALAR_BYTES, Traffic
+from gpuprof_nb.analysis.groups import sum_by
+from gpuprof_nb.analysis.schedule import Schedule
+from gpuprof_nb.model.table import NONE, Ints, lookup
+
+_FEWEST = 3
+_MOST_GROWTH = 4
+# The step that moves to the GPU is taken as one pass over the data there.
+_DEVICE_BYTES_PER_NS = 1000
+_FIX = {
+    "cupy": "Do the step in between on the CuPy array itself: `cp` and `cupyx.scipy` mirror NumPy and SciPy.",
+    "torch": "Do the step in between with torch's own operations on the CUDA tensor, without `.cpu()` or `.numpy()`.",
+    "kokkos": "Do the step in between in a `parallel_for` on the device `View`, and `deep_copy` once after the loop.",
+    "": "Do the step in between in a kernel, and download once after the loop.",
+}
+
+
+def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
+    large = traffic.bytes > LARGEST_SCALAR_BYTES
+    ups, downs = (
+        [rows[at] for _, at in costliest(traffic.site[rows], traffic.host_ns[rows], _FEWEST)]
+        for rows in (np.flatnonzero(large & traffic.is_upload), np.flatnonzero(large & ~traffic.is_upload))
+    )
+    trips = [trip for up in ups for down in downs if (trip := _trips(seen, traffic, down, up))]
+    # Each upload goes with the download that it most surely came from, and each download is used once.
+    taken = np.zeros(len(traffic.step), bool)
+    for _, down, up in sorted(trips, key=lambda each: -each[0]):
+        if not taken[down].any() and not taken[up].any():
+            taken[down] = taken[up] = True
+            yield _finding(seen, traffic, down, up)
+
+
+def _trips(seen: Evidence, traffic: Traffic, downs: Ints, ups: Ints) -> tuple[float, Ints, Ints] | None:
+    """How sure it is, and the pairs. A pipeline also alternates, but uploads data that never was on the GPU."""
+    down = lookup(downs, np.searchsorted(downs, ups) - 1, NONE)
+    growth = traffic.bytes[ups] / traffic.bytes[down]
+    paired = (down > np.append(NONE, ups[:-1])) & (growth <= _MOST_GROWTH) & (growth >= 1 / _MOST_GROWTH)
+    down, up = down[paired], ups[paired]
+    if len(up) < _FEWEST:
+        return None
+    start, source = traffic.address[down], traffic.address[up]
+    same_memory = (start != 0) & (source >= start) & (source < start + traffic.bytes[down].astype(np.uint64))
+    if same_memory.mean() > 0.5:
+        return 2, down, up
+    blocks, block = seen.trace.allocations, traffic.host_block(up)
+    made_since = lookup(blocks.start_ns, block, 0) > seen.steps.start_ns[traffic.step[down]]
+    unchanged = (traffic.digest[up[1:]] == traffic.digest[up[:-1]]) & (traffic.digest[up[1:]] != 0)
+    if downs[0] < ups[0]:
+        is_derived = made_since.mean() > 0.5 or unchanged.mean() < 0.5
+    else:  # the first upload cannot have come from a download, so it must have another origin than the rest
+        first = lookup(blocks.stack, traffic.host_block(ups[:1]), NONE)
+        is_derived = made_since.mean() > 0.5 and first[0] not in blocks.stack[block[made_since]]
+    return (1 / (1 + float(np.mean(up - down))), down, up) if is_derived else None
+
+
+def _finding(seen: Evidence, traffic: Traffic, down: Ints, up: Ints) -> Finding:
+    first, second = seen.place(traffic.site[down[0]]), seen.place(traffic.site[up[0]])
+    steps, left, back = seen.steps, traffic.last_step[down], traffic.step[up]
+    # With no kernel in between, all that the host did meanwhile is the step that moves.
+    kernels = np.cumsum(steps.having(seen.events.op_is_kernel))
+    alone = kernels[left] == kernels[back]
+    between = np.cumsum(sum_by(left[alone] + 1, 1, len(steps)) - sum_by(back[alone] + 1, 1, len(steps))) > 0
+    one_pass_ns = sum_by(back, 2 * traffic.bytes[up] / _DEVICE_BYTES_PER_NS, len(steps))
+    launch_ns = sum_by(back, 2 * seen.launch_ns, len(steps))
+    remove = traffic.removal(np.concatenate([down, up]))
+
+    def fixed(schedule: Schedule) -> Schedule:
+        schedule = remove(schedule)
+        host_ns = schedule.host_ns * ~between + launch_ns
+        return replace(schedule, host_ns=host_ns, gpu_ns=schedule.gpu_ns + one_pass_ns)
+
+    starts = np.concatenate([traffic.start_ns[down], traffic.start_ns[up]])
+    cost_s = seen.stalled_s(starts, np.concatenate([traffic.end_ns[np.where(alone, up, down)], traffic.end_ns[up]]))
+    again = "and uploads it again" if first == second else f"and {second.name} uploads it again"
+    message = (
+        f"{first.title} downloads {units.size(float(traffic.bytes[down].mean()))} {again}, {len(up):,} times. "
+        f"The GPU computed nothing for {units.duration(cost_s)} meanwhile."
+    )
+    return Finding("round_trip", first, message, seen.advice(_FIX, first), cost_s, fixed)

@@ -1,0 +1,84 @@
+"""The transfers of a recording, as the rules about them need them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpuprof_nb.analysis.findings.evidence import Evidence
+from gpuprof_nb.analysis.groups import sum_by
+from gpuprof_nb.analysis.schedule import Schedule
+from gpuprof_nb.analysis.waits import is_transfer
+from gpuprof_nb.model.schema import Direction
+from gpuprof_nb.model.table import NONE, Floats, Ints, lookup
+
+LARGEST_SCALAR_BYTES = 256
+_LONGEST_CALL_NS = 100_000  # apart from staging
+
+
+class Traffic:
+    """Columns with a row for each transfer that had a call of its own, in the order of those calls."""
+
+    def __init__(self, seen: Evidence) -> None:
+        events, steps, ran, host_side = seen.events, seen.steps, seen.trace.operations, seen.trace.transfers
+        self._seen = seen
+        rows = np.flatnonzero(is_transfer(ran) & (ran.call != NONE) & (events.op_share == 1))
+        rows = rows[np.argsort(steps.of_operation[rows], kind="stable")]
+        self.step: Ints = steps.of_operation[rows]
+        self.site: Ints = seen.site[self.step]
+        self.is_upload = ran.direction[rows] == Direction.H2D
+        self.bytes, self.pinned, self.gpu_ns = ran.bytes[rows], ran.pinned[rows], events.op_ns[rows]
+
+        known = np.full(len(ran) + 1, NONE)
+        known[host_side.operation] = np.arange(len(host_side))
+        self.address, self.digest, self.staged = (
+            lookup(each, known[rows], 0) for each in (host_side.address, host_side.digest, host_side.staged)
+        )
+
+        costs, calls = events.call_costs, len(seen.trace.calls)
+        last_call = np.arange(calls)
+        last_call[costs.owner[costs.owner != last_call]] += 1
+        self.last_step: Ints = steps.of_call[last_call[ran.call[rows]]]
+        """The wait that completes the copy, if there is one."""
+        in_driver_ns = sum_by(costs.owner, costs.transfer_ns, calls)[ran.call[rows]]
+        self.staging_ns: Floats = np.maximum(events.op_transfer_host_ns[rows] - in_driver_ns, self._around_ns(rows))
+        self.host_ns: Floats = in_driver_ns + self.staging_ns
+        self.start_ns: Ints = steps.start_ns[self.step] - self.staging_ns.astype(np.int64)
+        self.end_ns: Ints = np.maximum(ran.end_ns[rows], steps.end_ns[self.last_step])
+
+    def _around_ns(self, rows: Ints) -> Floats:
+        """A call such as `cp.asarray` that launches nothing goes with its copy, library's Python code and all."""
+        events, count = self._seen.events, len(self._seen.trace.stacks)
+        frames = events.user_frame(events.op_stack)
+        sampled_ns = sum_by(events.user_frame(np.arange(count)), events.sampled_ns, count)
+        each_ns = (
+            sampled_ns
+            * (sum_by(frames, events.op_is_kernel, count) == 0)
+            / np.maximum(sum_by(frames[rows], 1, count), 1)
+        )
+        return lookup(np.minimum(each_ns, _LONGEST_CALL_NS), frames[rows], 0)
+
+    def stalled_s(self, rows: Ints) -> float:
+        return self._seen.stalled_s(self.start_ns[rows], self.end_ns[rows])
+
+    def removal(self, rows: Ints) -> Callable[[Schedule], Schedule]:
+        """The fix of not making these copies."""
+        seen, steps = self._seen, np.union1d(self.step[rows], self.last_step[rows])
+        saved_ns = sum_by(self.step[rows], self.staging_ns[rows], len(seen.steps))
+        queues = steps[~seen.recorded.blocks[steps]]
+        saved_ns[queues] += seen.steps.in_driver_ns[queues]
+        # What the profiler added has been taken off already.
+        saved_ns = np.maximum(saved_ns - seen.added_ns, 0)
+        return lambda schedule: schedule.without(steps).less_host(saved_ns)
+
+    def host_block(self, rows: Ints) -> Ints:
+        """The allocation that began at each copy's host address and was alive then, or NONE."""
+        blocks, time_ns = self._seen.trace.allocations, self._seen.steps.start_ns[self.step[rows]]
+        near = np.flatnonzero(np.isin(blocks.address, self.address[rows]) & (blocks.address != 0))
+        address = np.concatenate([blocks.address[near], self.address[rows]])
+        order = np.lexsort((np.concatenate([blocks.start_ns[near], time_ns]), address))
+        latest = np.maximum.accumulate(np.where(order < len(near), np.arange(len(order)), NONE))
+        found = np.empty(len(order), np.int64)
+        found[order] = lookup(near, lookup(order, latest, NONE), NONE)
+        found = found[len(near) :]
+        held = (lookup(blocks.address, found, 0) == self.address[rows]) & (lookup(blocks.end_ns, found, 0) >= time_ns)
+        return np.where(held, found, NONE)

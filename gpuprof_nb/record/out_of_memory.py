@@ -1,0 +1,102 @@
+"""After an out-of-memory error, finds the variables that hold arrays. None of the user's code runs for it."""
+
+import gc
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from traceback import walk_tb
+from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
+from typing import Any
+
+_MOST_OBJECTS, _MOST_PER_VARIABLE, _MOST_HOLDERS = 1_000_000, 100_000, 20
+# Through these, every object leads to every other.
+_NOT_FOLLOWED = (type, ModuleType, FunctionType, BuiltinFunctionType, FrameType)
+_SHELL_PACKAGES = ("IPython", "ipykernel", "gpuprof_nb")
+_HISTORY = re.compile(r"_\d+|_oh|Out|__builtins?__")
+
+
+def describe(error: BaseException, files: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """RunInfo's `out_of_memory` and `holders`, or nothing for another kind of error."""
+    memory = _exhausted_memory(error)
+    frames = [(frame, line) for frame, line in walk_tb(error.__traceback__)]
+    if not memory or not frames:
+        return {}
+    own = [(frame, line) for frame, line in frames if "lines" in files.get(frame.f_code.co_filename, {})] or frames[:1]
+    file = files.get(own[-1][0].f_code.co_filename, {})
+    place = [file.get("name", ""), str(own[-1][1] + file.get("line_offset", 0)) if file else ""]
+
+    names_of: dict[tuple[int, int], list[str]] = {}
+    budget = _MOST_OBJECTS
+    for name, value in _variables([frame for frame, _ in own]):
+        reached = _reachable(value, min(budget, _MOST_PER_VARIABLE))
+        budget -= len(reached)
+        for block in {_block(each, on_host=memory == "host") for each in reached} - {(0, 0)}:
+            names_of.setdefault(block, []).append(name)
+    held: Counter[str] = Counter()
+    for (_, size), names in names_of.items():
+        held[" + ".join(names[:4]) + " + …" * (len(names) > 4)] += size
+    return {"out_of_memory": [memory, *place], "holders": dict(held.most_common(_MOST_HOLDERS))}
+
+
+def _exhausted_memory(error: BaseException) -> str:
+    kind = type(error)
+    if kind.__module__.partition(".")[0] in ("cupy", "cupy_backends", "torch", "jax", "jaxlib", "numba"):
+        said = f"{kind.__name__} {error}"
+        return "GPU" if re.search(r"OutOfMemory|out of memory|OUT_OF_MEMORY|RESOURCE_EXHAUSTED", said, re.I) else ""
+    return "host" if isinstance(error, MemoryError) else ""
+
+
+def _variables(frames: list[FrameType]) -> Iterator[tuple[str, object]]:
+    names = dict(frames[0].f_globals)
+    for name, value in names.items():
+        if isinstance(name, str) and not _HISTORY.fullmatch(name):
+            yield f"`{name}`", value
+    outputs = names.get("_oh")
+    for number, value in list(outputs.items()) if type(outputs) is dict else ():
+        yield f"`Out[{number}]`", value
+    for frame in frames:
+        for name, value in _locals(frame).items():
+            yield f"`{name}` in {frame.f_code.co_name}()", value
+    earlier = [frame for frame, _ in walk_tb(getattr(sys, "last_traceback", None))]
+    yield (
+        "the last traceback",
+        [list(_locals(frame).values()) for frame in earlier if not _is_shells(frame.f_globals.get("__name__"))],
+    )
+
+
+def _locals(frame: FrameType) -> dict[str, object]:
+    return {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
+
+
+def _is_shells(module: object) -> bool:
+    return isinstance(module, str) and module.startswith(_SHELL_PACKAGES)
+
+
+def _reachable(value: object, most: int) -> list[object]:
+    found, known = [value], {id(value)}
+    for each in found:
+        if len(found) >= most:
+            break
+        if issubclass(type(each), _NOT_FOLLOWED) or _is_shells(type(each).__module__):
+            continue
+        for further in gc.get_referents(each):
+            if id(further) not in known:
+                known.add(id(further))
+                found.append(further)
+    return found
+
+
+def _block(value: Any, on_host: bool) -> tuple[int, int]:
+    """The address and size of all the memory that an array keeps alive, which a view does too."""
+    cupy, torch, numpy = (sys.modules.get(name) for name in ("cupy", "torch", "numpy"))
+    if cupy and not on_host and issubclass(type(value), cupy.ndarray):
+        memory = cupy.ndarray.data.__get__(value).mem
+        return int(memory.ptr), int(memory.size)
+    if torch and type(value) in (torch.Tensor, torch.nn.Parameter) and value.is_cuda != on_host:
+        if value.layout == torch.strided and not value.is_meta:
+            return int(value.untyped_storage().data_ptr()), int(value.untyped_storage().nbytes())
+    elif numpy and on_host and type(value) is numpy.ndarray:
+        owner = value.base if type(value.base) is numpy.ndarray else value
+        return (id(owner), int(owner.nbytes)) if owner.flags.owndata else (0, 0)
+    return 0, 0
