@@ -16,12 +16,18 @@ _SHELL_PACKAGES = ("IPython", "ipykernel", "gpuprof_nb")
 _HISTORY = re.compile(r"_\d+|_oh|Out|__builtins?__")
 
 
-def describe(error: BaseException, files: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """RunInfo's `out_of_memory` and `holders`, or nothing for another kind of error."""
-    memory = _exhausted_memory(error)
-    frames = [(frame, line) for frame, line in walk_tb(error.__traceback__)]
-    if not memory or not frames:
+def describe(files: dict[str, dict[str, Any]], earlier_error: int) -> dict[str, Any]:
+    """RunInfo's `out_of_memory` and `holders`, if such an error is being handled and is not the earlier one, by id."""
+    error = sys.exception()
+    if error is None or id(error) == earlier_error or not (memory := _exhausted_memory(error)):
         return {}
+    try:
+        return _describe(list(walk_tb(error.__traceback__)), memory, files)
+    except Exception:  # memory is short, and the profile is worth more than the names
+        return {"out_of_memory": [memory, "", ""]}
+
+
+def _describe(frames: list[tuple[FrameType, int]], memory: str, files: dict[str, dict[str, Any]]) -> dict[str, Any]:
     own = [(frame, line) for frame, line in frames if "lines" in files.get(frame.f_code.co_filename, {})] or frames[:1]
     file = files.get(own[-1][0].f_code.co_filename, {})
     place = [file.get("name", ""), str(own[-1][1] + file.get("line_offset", 0)) if file else ""]
