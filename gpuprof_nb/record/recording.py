@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import threading
 from collections.abc import Callable
 from dataclasses import asdict
@@ -11,9 +12,9 @@ from typing import ClassVar
 from gpuprof_nb.errors import ProfileError
 from gpuprof_nb.model.schema import SpanKind
 from gpuprof_nb.model.trace import RunInfo, time_of_day
-from gpuprof_nb.record import labels, native, registry, sources
+from gpuprof_nb.record import labels, native, out_of_memory, registry, sources
 from gpuprof_nb.record.components.base import Component, UnavailableError
-from gpuprof_nb.record.cuda import driver
+from gpuprof_nb.record.cuda import driver, link
 from gpuprof_nb.record.native import core
 from gpuprof_nb.record.raw import layout
 from gpuprof_nb.record.raw.code import lines_seen
@@ -49,6 +50,7 @@ class Recording:
         self._main_path = caller.f_code.co_filename
         self._main_thread = threading.get_native_id()
         self._started = time_of_day()
+        self._earlier_error = id(sys.exception())
         self.session.caller = caller
         try:
             labels.announce()
@@ -155,6 +157,8 @@ class Recording:
             thread_names={str(each.native_id): each.name for each in threading.enumerate()},
             device_names={str(device): driver.device_name(device) for device in driver.devices_in_use()},
             pool_bytes_at_start=session.pool_bytes_at_start,
+            link_bytes_per_s=link.link_bytes_per_s(),
+            **out_of_memory.describe(files, self._earlier_error),
         )
         raw.facts["void_counters"] = sorted(session.void_counters)
         raw.facts.update(

@@ -95,5 +95,5 @@ enum GpLabelFlag {
     GP_LABEL_POOLED = 2,
     GP_LABEL_FOREIGN = 4,  // not memory that we track: it names copies only
 };
-enum GpEdge { GP_AT_BEGIN, GP_AT_END };
+enum GpEdge { GP_AT_BEGIN, GP_AT_END, GP_ADDED };  // what is added counts for the spans around it too
 enum GpSpace { GP_HOST, GP_PINNED, GP_MANAGED, GP_FIRST_DEVICE, GP_NAMED_SPACE = 0xFFFF };

@@ -286,6 +286,15 @@ PyObject* log_flops(PyObject*, PyObject* argument) {
     Py_RETURN_NONE;
 }
 
+PyObject* log_amount(PyObject*, PyObject* args) {
+    PyObject* name = nullptr;
+    double amount = 0;
+    if (PyArg_ParseTuple(args, "Ud", &name, &amount) == 0) return nullptr;
+    if (gp_recording() != 0)
+        gp_log_counter(gp_innermost_span(id_of(current_scope())), GP_ADDED, span_log::intern(name), amount);
+    Py_RETURN_NONE;
+}
+
 PyObject* set_span_helpers(PyObject*, PyObject* args) {
     PyObject* decorate = nullptr;
     PyObject* check = nullptr;
@@ -311,6 +320,7 @@ PyMethodDef functions[] = {
     {"open_span", open_span, METH_VARARGS, nullptr},
     {"close_span", close_span, METH_O, nullptr},
     {"log_flops", log_flops, METH_O, nullptr},
+    {"log_amount", log_amount, METH_VARARGS, nullptr},
     {"set_span_helpers", set_span_helpers, METH_VARARGS, nullptr},
     {},
 };

@@ -5,8 +5,9 @@ import pandas as pd
 
 from gpuprof_nb.model.schema import Counters, Gauges, SpanKind, Spans
 from gpuprof_nb.model.table import NONE, Floats, Ints
+from gpuprof_nb.record.raw.amounts import amounts
 from gpuprof_nb.record.raw.context import Decoding
-from gpuprof_nb.record.raw.layout import AT_BEGIN, AT_END, Kind
+from gpuprof_nb.record.raw.layout import ADDED, AT_BEGIN, AT_END, Kind, Records
 
 _RSS, _HIGH_WATER = "rss_bytes", "rss_high_water_bytes"
 
@@ -26,8 +27,10 @@ def decode_gauges(decoding: Decoding) -> Gauges:
 def decode_counters(decoding: Decoding, spans: Spans, gauges: Gauges) -> Counters:
     # The last row stands for the whole recording, so that NONE indexes it.
     start_ns, end_ns = np.append(spans.start_ns, 0), np.append(spans.end_ns, decoding.info.wall_ns)
-    readings = _readings(decoding, len(spans))
+    records = decoding.raw.of_kind(Kind.COUNTER)
+    readings = _readings(decoding, records.where(records["variant"] != ADDED), len(spans))
     columns = {name: last - first for name, (first, last) in readings.items() if name not in (_RSS, _HIGH_WATER)}
+    columns |= amounts(decoding, spans, records.where(records["variant"] == ADDED))
     if "cpu_s" in columns and "cpu_system_s" in columns:  # the kernel measures the sum, and only samples the split
         columns["cpu_system_s"] = np.clip(columns["cpu_system_s"], 0, columns["cpu_s"])
         columns["cpu_user_s"] = columns["cpu_s"] - columns["cpu_system_s"]
@@ -53,10 +56,9 @@ def decode_counters(decoding: Decoding, spans: Spans, gauges: Gauges) -> Counter
     )
 
 
-def _readings(decoding: Decoding, spans: int) -> dict[str, Floats]:
+def _readings(decoding: Decoding, records: Records, spans: int) -> dict[str, Floats]:
     """For each name, its readings at the beginnings and at the ends. A span left open ends with the recording."""
     raw = decoding.raw
-    records = raw.of_kind(Kind.COUNTER)
     row = decoding.span_rows(records["span"])
     usable = (row != NONE) | (records["span"] == 0)
     found = {}

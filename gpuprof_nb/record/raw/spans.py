@@ -34,7 +34,6 @@ def decode_spans(decoding: Decoding) -> tuple[Spans, float]:
         end_ns = last_ns[begins.thread].to_numpy(copy=True)
     ends, rows = about_spans(Kind.SPAN_END)
     end_ns[rows], left_open[rows] = decoding.time(ends["start_ns"]), ends["variant"]
-    end_ns = np.where(begins["variant"] == SpanKind.EVENT, start_ns, np.maximum(end_ns, start_ns))
 
     event_ns, flops, size = np.full((3, count), np.nan)
     events, rows = about_spans(Kind.SPAN_EVENT)
@@ -44,6 +43,8 @@ def decode_spans(decoding: Decoding) -> tuple[Spans, float]:
     details, rows = about_spans(Kind.SPAN_DETAIL)
     pattern[rows], dtype[rows] = decoding.text(details["name"]), decoding.text(details["stack"])
     flops[rows], size[rows] = details["a"].view(np.float64), details["b"].view(np.float64)
+    # A mark is a moment. A library's event, which has a pattern, lasts.
+    end_ns = np.where((begins["variant"] == SpanKind.EVENT) & (pattern == 0), start_ns, np.maximum(end_ns, start_ns))
 
     logged = raw.of_kind(Kind.FLOPS)
     slot = rows_of(logged["span"]) + 1
