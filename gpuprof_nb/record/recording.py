@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import asdict
 from types import FrameType
@@ -16,6 +17,7 @@ from gpuprof_nb.record import labels, native, out_of_memory, registry, sources
 from gpuprof_nb.record.components.base import Component, UnavailableError
 from gpuprof_nb.record.cuda import driver, link
 from gpuprof_nb.record.native import core
+from gpuprof_nb.record.ranks import launcher
 from gpuprof_nb.record.raw import layout
 from gpuprof_nb.record.raw.code import lines_seen
 from gpuprof_nb.record.session import Session
@@ -159,6 +161,8 @@ class Recording:
             pool_bytes_at_start=session.pool_bytes_at_start,
             link_bytes_per_s=link.link_bytes_per_s(),
             **out_of_memory.describe(files, self._earlier_error),
+            place=launcher.place(os.environ),
+            epoch_ns=time.time_ns() - (core.now_ns() - self._origin_ns),
         )
         raw.facts["void_counters"] = sorted(session.void_counters)
         raw.facts.update(

@@ -41,6 +41,17 @@ constexpr std::pair<const char*, int> kCounters[] = {{"cpu_clock", GP_CPU_CLOCK}
 constexpr std::pair<const char*, int> kPerfEvents[] = {
     {"cycles", 0}, {"instructions", 1}, {"cache_misses", 3}, {"branch_misses", 5}};
 constexpr std::pair<const char*, int> kForwarders[] = {{"nvtx", GP_TO_NVTX}, {"cuda_profiler", GP_TO_CUDA_PROFILER}};
+// record/ranks/launcher.py reads them.
+constexpr const char* kLauncherVariables[] = {"OMPI_COMM_WORLD_RANK",
+                                              "OMPI_COMM_WORLD_SIZE",
+                                              "PMI_RANK",
+                                              "PMI_SIZE",
+                                              "PALS_RANKID",
+                                              "RANK",
+                                              "WORLD_SIZE",
+                                              "PMIX_RANK",
+                                              "SLURM_PROCID",
+                                              "SLURM_STEP_NUM_TASKS"};
 
 struct State {
     std::recursive_mutex mutex;
@@ -241,6 +252,18 @@ bool is_hosted() {
     return true;
 }
 
+// What tells ranks apart, and lines up the clocks of their machines.
+std::string rank_facts(int64_t origin_ns) {
+    timespec now{};
+    clock_gettime(CLOCK_REALTIME, &now);
+    const int64_t epoch_ns = now.tv_sec * 1'000'000'000 + now.tv_nsec - (gp_now_ns() - origin_ns);
+    std::string facts = "\"epoch_ns\":" + std::to_string(epoch_ns) + ",\"launcher\":{";
+    for (const char* name : kLauncherVariables)
+        facts.append(as_json(name)).append(":").append(as_json(variable(name))).append(",");
+    facts.back() = '}';
+    return facts + ',';
+}
+
 void start(State& state) {
     if (state.started || is_hosted() || gp_start(kMostBacklogBytes) == 0) return;
     state.started = true;
@@ -248,7 +271,7 @@ void start(State& state) {
     state.fixed_facts =
         "\"spool\":" + std::to_string(GP_SPOOL_VERSION) + ",\"origin_ns\":" + std::to_string(state.written_at_ns) +
         ",\"started\":" + as_json(local_time("%Y-%m-%dT%H:%M:%S%z")) + ",\"command\":" + as_json(command_line()) +
-        ",\"main_thread\":" + std::to_string(getpid()) + ',';
+        ",\"main_thread\":" + std::to_string(getpid()) + ',' + rank_facts(state.written_at_ns);
     state.options = Options::from_environment();
     state.running = {"wall_clock"};
     if (parent_saw_kokkos) state.running.insert("kokkos");

@@ -12,6 +12,7 @@ from gpuprof_nb.errors import FileError
 from gpuprof_nb.model import storage
 from gpuprof_nb.model.trace import RunInfo, Trace
 from gpuprof_nb.record import sources
+from gpuprof_nb.record.ranks import launcher
 from gpuprof_nb.record.raw import layout
 from gpuprof_nb.record.raw.code import lines_seen
 from gpuprof_nb.record.raw.decode import decode
@@ -45,7 +46,9 @@ def load(path: Path, origin_ns: int | None = None, read_sources: bool = False) -
 def _complete(raw: layout.RawRecording, origin_ns: int | None, read_sources: bool) -> None:
     """Adds the facts that a recording from Python has when it stops."""
     facts = raw.facts
-    origin_ns = facts["origin_ns"] = facts["origin_ns"] if origin_ns is None else origin_ns
+    origin_ns = facts["origin_ns"] if origin_ns is None else origin_ns
+    epoch_ns = int(facts["epoch_ns"] + origin_ns - facts["origin_ns"]) if "epoch_ns" in facts else 0
+    facts["origin_ns"] = origin_ns
     facts["complete"] = facts["complete"] and raw.is_whole
     # Records written after the last facts are later than those say.
     timed = raw.of_kind(layout.Kind.SPAN_BEGIN, layout.Kind.SPAN_END, layout.Kind.CALL, layout.Kind.ALLOC)
@@ -74,6 +77,8 @@ def _complete(raw: layout.RawRecording, origin_ns: int | None, read_sources: boo
         main_thread=int(facts["main_thread"]),
         device_names={str(number): str(device) for number, device in facts["devices"].items()},
         thread_names={str(facts["main_thread"]): name},
+        place=launcher.place(facts.get("launcher", {})),
+        epoch_ns=epoch_ns,
     )
     # Otherwise that name is generated code's, such as a dataclass's or multiprocessing's.
     typed_in = "<string>" if facts["command"][1:2] == ["-c"] and "multiprocessing." not in str(facts["command"]) else ""
