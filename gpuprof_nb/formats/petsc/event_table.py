@@ -1,0 +1,121 @@
+"""The text form's tables of events and of objects, each of which is divided by stage."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpuprof_nb.formats.petsc import cells
+from gpuprof_nb.formats.petsc.source import BadLineError, places
+
+HEADING = r"Event\s+Stage\s+(\d+):"
+NO_STAGE = "Unknown stage"
+_HEADING = re.compile(rf"(?:-+\s*)?{HEADING}[ \t]*")
+_NUMBERS = r"(?:\s*(?:[-+.\de]*\d|-?nan|n/a|Multiple\s+stages)(?!\S))*"
+_LEFTOVERS = re.compile(rf".*\de[+-]\d+{_NUMBERS}", re.S)  # of a damaged row, on the next one's line
+_COLUMN_TITLES = re.compile(r"[^\n]*(?:Mflop/s|Mbytes|%F|Transfer)[^\n]*|-{20,}|^[- \t]+$", re.M)
+
+
+@dataclass
+class Events:
+    """Rows by stage and label, and the places of what could not be read."""
+
+    stages: dict[str, dict[str, dict[str, float]]] = field(default_factory=dict)
+    damaged: list[int] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
+    repeated: list[int] = field(default_factory=list)
+    end: int = 0  # of the last row or heading
+
+    def add(self, stage: str, label: str, row: dict[str, float], at: int) -> None:
+        rows, name, number = self.stages.setdefault(stage, {}), label, 1
+        while name in rows:
+            number += 1
+            name = f"{label} ({number})"
+        self.repeated += [at] * (number > 1)
+        rows[name] = row
+
+    def warnings(self, text: str) -> list[str]:
+        said = {
+            "Some cells could not be read, and are NaN": self.damaged,
+            "Text among the events is not a row, and was skipped": self.skipped,
+            "An event is listed again in its stage, and has a number after its name": self.repeated,
+        }
+        return [f"{what}: {places(text, where)}." for what, where in said.items() if where]
+
+
+def read_events(text: str, start: int, end: int, names: dict[int, str]) -> Events:
+    """`names` are the stages' by number, where the summary gave them."""
+    heads = list(cells.HEAD.finditer(text, start, end))
+    fits = {each: sum(each.read(text, head.end(), end) is not None for head in heads) for each in cells.TAILS}
+    tail = next(each for each, rows in fits.items() if 2 * rows >= max(fits.values()))
+    events = Events(end=start)
+    for stage, first, last in _by_stage(text, start, end, names):
+        at, whole = first, None
+        for head in (each for each in heads if first <= each.start() < last):
+            label, label_at = _label(text, at, head.start(), whole is not None)
+            if at != start:
+                events.skipped += _stray(text, at, label_at)
+            figures, whole = cells.head_figures(head), tail.read(text, head.end(), last)
+            rest, at = whole or ({}, _end_of_numbers(text, head.end()))
+            if not whole or math.isnan(figures["count"]):
+                events.damaged.append(head.start())
+            events.add(stage, label, figures | rest, head.start())
+        if first != start:
+            events.stages.setdefault(stage, {})
+        if at != start:
+            closing = re.compile(r"-{20,}").search(text, at, last)
+            events.skipped += _stray(text, at, closing.start() if closing else last if last < end else at)
+            events.end = at
+    return events
+
+
+def read_objects(text: str, start: int, end: int, names: dict[int, str]) -> list[dict[str, Any]]:
+    """Rank 0's. Up to PETSc 3.17 the memory of those destroyed follows, and that of their descendants."""
+    memory = r"\s+(\d+)\s+[\d.e+]+" if "Descendants" in text[start:end] else "()"
+    row = re.compile(rf"\s*(\S.*?(?:\n.*?)??)\s+(\d+)\s+(\d+){memory}(?=\s)(?![ \t]+\d)")
+    return [
+        {"stage": stage, "type": " ".join(found[1].split()), "created": int(found[2]), "destroyed": int(found[3])}
+        | ({"destroyed_bytes": int(found[4])} if found[4] else {})
+        for stage, first, last in _by_stage(text, start, end, names)
+        if first != start
+        for found in row.finditer(text, first, last)
+    ]
+
+
+def _by_stage(text: str, start: int, end: int, names: dict[int, str]) -> Iterator[tuple[str, int, int]]:
+    """Each stage's name and stretch of text, after the stretch that has no heading."""
+    stage = next(iter(names.values())) if len(names) == 1 else NO_STAGE
+    for heading in _HEADING.finditer(text, start, end):
+        yield stage, start, heading.start()
+        known = names.get(int(heading[1]), "")
+        spelt = re.compile(r"\s*" + r"\s+".join(map(re.escape, known.split()))).match(text, heading.end(), end)
+        if known and spelt:
+            stage, start = known, spelt.end()
+            continue
+        rest = text[heading.end() : end].partition("\n")[0]
+        if cells.HEAD.search(rest):
+            raise BadLineError(text, heading.end(), "runs a stage's name into an event's. Restore the line breaks")
+        stage, start = known or " ".join(rest.split()) or f"Stage {heading[1]}", heading.end() + len(rest)
+    yield stage, start, end
+
+
+def _label(text: str, start: int, end: int, after_whole_row: bool) -> tuple[str, int]:
+    """The words before a head, and where they begin. Where rows were run together, they may span a line break."""
+    gap = text[start:end].rstrip()
+    follows_a_row = after_whole_row and gap.partition("\n")[0].strip() and gap.count("\n") < 2
+    at = 0 if follows_a_row else gap.rfind("\n") + 1
+    if leftovers := _LEFTOVERS.match(gap, at):
+        at = leftovers.end()
+    # Mail marks bold text with stars. PETSc leaves out the name of an event that rank 0 never registered.
+    return " ".join(gap[at:].split()).strip("* ") or "Unknown event", start + at
+
+
+def _stray(text: str, start: int, end: int) -> list[int]:
+    blanked = _COLUMN_TITLES.sub(lambda found: " " * len(found[0]), text[start:end])
+    return [start + each.start() for each in re.finditer(r"\S.*", blanked)]
+
+
+def _end_of_numbers(text: str, at: int) -> int:
+    found = re.compile(_NUMBERS).match(text, at)
+    return found.end() if found else at

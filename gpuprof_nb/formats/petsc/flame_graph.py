@@ -1,0 +1,44 @@
+"""The flame-graph form: each path's self time in microseconds, which is the greatest of any rank."""
+
+import re
+
+from gpuprof_nb.analysis.flat_log import MAIN_STAGE
+from gpuprof_nb.formats.petsc.source import BadLineError, places
+from gpuprof_nb.formats.petsc.stated import Row, build
+from gpuprof_nb.model.trace import Trace
+
+_ROOT = re.compile(rf"^[ \t]*{MAIN_STAGE}[ \t]+-?\d+[ \t]*$", re.M)
+_LINE = re.compile(rf"^[ \t]*(?={MAIN_STAGE})(?:(.*\S)[ \t]+(-?\d+)[ \t]*\n|.*)", re.M)
+_ANOTHER_TOOLS = re.compile(rf"^(?![ \t]*{MAIN_STAGE};)[^;\n]+;\S.* \d+$", re.M)
+
+
+def recognises(text: str) -> bool:
+    return bool(_ROOT.search(text)) and not _ANOTHER_TOOLS.search(text)
+
+
+def read(text: str) -> list[Trace]:
+    starts = [each.start() for each in _ROOT.finditer(text)]
+    return [_run(text, start, end) for start, end in zip(starts, [*starts[1:], len(text)], strict=True)]
+
+
+def _run(text: str, start: int, end: int) -> Trace:
+    rows: list[Row] = []
+    above: list[Row] = []
+    unread = []
+    for line in _LINE.finditer(text, start, end):
+        if not line[1]:
+            unread.append(line.start())
+            continue
+        *path, label = (" ".join(each.split()) for each in line[1].split(";"))
+        if path != [each["label"] for each in above[: len(path)]] or (rows and not path):
+            raise BadLineError(text, line.start(), "does not follow its parent")
+        own_s = max(int(line[2]), 0) / 1e6
+        kind = "event" if path else "stage"
+        rows.append({"rank": 0, "label": label, "kind": kind, "depth": len(path), "host_s": 0.0, "host_self_s": own_s})
+        above[len(path) :] = rows[-1:]
+        for each in above:
+            each["host_s"] += own_s
+    if not rows:
+        raise BadLineError(text, start, "may be cut short, and is all that there is")
+    warnings = [f"The times leave out {places(text, unread)}, which may be cut short."] if unread else []
+    return build("-log_view, as a flame graph", rows, [{"rank": 0, "wall_s": rows[0]["host_s"]}], 1, {}, warnings)

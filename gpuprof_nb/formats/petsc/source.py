@@ -1,0 +1,109 @@
+"""A log's text, freed of what mail, browsers and launchers put around it. Lines keep their numbers."""
+
+import codecs
+import email.policy
+import html
+import re
+from collections.abc import Iterable
+from html.parser import HTMLParser
+from pathlib import Path
+
+from gpuprof_nb.errors import FileError
+
+_MAIL = re.compile(rb"(?:From .*\n)?(?=[\w-]+:)(?:.*\S.*\n)*?(?i:MIME-Version|Content-Transfer-Encoding):")
+_MARKUP = re.compile(r"<(?:br|pre|div|p)(?:\s[^<>]*)?/?>", re.I)
+_BLOCKS = ("br", "div", "p", "pre", "tr", "li", "blockquote")
+_SPACES = re.compile("[\xa0\u2000-\u200a\u202f\u3000\ufffd]")  # the last was a no-break space in an 8-bit encoding
+_INVISIBLE = re.compile("[\u200b\ufeff\xad]|\x1b\\[[0-9;]*[mK]")
+_QUOTE = re.compile(r"^(?:[ \t]*>)+ ?", re.M)
+_BANNER = re.compile(r"^([^\n]{1,60}?)-{20,} PETSc Performance Summary.*\n((?:.*\n){5})", re.M)
+_MOST_NAMED = 3
+
+
+class BadLineError(FileError):
+    def __init__(self, text: str, at: int, fault: str) -> None:
+        super().__init__(f"{places(text, [at])} {fault}.")
+
+
+def places(text: str, positions: Iterable[int]) -> str:
+    """Names lines by their numbers and first words."""
+    starts = sorted({text.rfind("\n", 0, at) + 1 for at in positions})
+    named = []
+    for start in starts[:_MOST_NAMED]:
+        number, words = text.count("\n", 0, start) + 1, text[start : start + 200].partition("\n")[0].split()
+        named.append(f"line {number} ({' '.join(words)[:30]!r})")
+    return ", ".join(named) + (f" and {len(starts) - _MOST_NAMED} more" if len(starts) > _MOST_NAMED else "")
+
+
+def plain_text(path: Path) -> str:
+    data = path.read_bytes()
+    if _MAIL.match(data[: 1 << 16]):
+        return "\n".join(map(_plain, _mail_parts(data)))
+    return _plain(_decoded(data))
+
+
+def _decoded(data: bytes) -> str:
+    return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8", "replace")
+
+
+def _mail_parts(data: bytes) -> list[str]:
+    """The body once, though it may be there as both text and HTML, and the attachments."""
+    message = email.message_from_bytes(data, policy=email.policy.default)
+    body = message.get_body(("plain", "html"))
+    contents = (part.get_payload(decode=True) for part in message.walk() if part is body or part.get_filename())
+    return [_decoded(each) for each in contents if isinstance(each, bytes)]
+
+
+def _plain(text: str) -> str:
+    text = re.sub(r"\r+\n?", "\n", text)
+    if "<petscroot>" not in text and _is_html(text):
+        text = _Page.text_of(text)
+    elif "&nbsp;" in text:
+        text = html.unescape(text)
+    text = _QUOTE.sub("", _INVISIBLE.sub("", _SPACES.sub(" ", text)))
+    return _without_prefix(text)
+
+
+def _is_html(text: str) -> bool:
+    """One tag may be something that the job printed."""
+    return len(_MARKUP.findall(text)) > 2 or "</pre>" in text.lower()
+
+
+def _without_prefix(text: str) -> str:
+    """Launchers and CI put a rank or a time before each line. The banner shows what it looks like."""
+    banner = _BANNER.search(text) if "PETSc Performance Summary" in text else None
+    if not banner or not banner[1].strip(" -"):
+        return text
+    prefix = re.compile("^ *" + re.sub(r"\d+", r"\\d+", re.escape(banner[1].strip())) + " ?", re.M)
+    return prefix.sub("", text) if len(prefix.findall(banner[2])) > 2 else text
+
+
+class _Page(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self._parts: list[str] = []
+        self._in_pre = False
+
+    @classmethod
+    def text_of(cls, markup: str) -> str:
+        page = cls()
+        page.feed(markup)
+        page.close()
+        return "".join(page._parts)
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self._in_pre |= tag == "pre"
+        self._part_at(tag)
+
+    def handle_endtag(self, tag: str) -> None:
+        self._in_pre &= tag != "pre"
+        self._part_at(tag)
+
+    def handle_data(self, data: str) -> None:
+        self._parts.append(data if self._in_pre else data.replace("\n", " "))
+
+    def _part_at(self, tag: str) -> None:
+        if tag == "td":
+            self._parts.append(" ")
+        elif tag in _BLOCKS and self._parts and self._parts[-1] != "\n":
+            self._parts.append("\n")

@@ -1,0 +1,198 @@
+"""The text form, -log_view or the older -log_summary. Any part of it may be missing."""
+
+import math
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpuprof_nb.formats.petsc import cells, stated
+from gpuprof_nb.formats.petsc.event_table import HEADING, Events, read_events, read_objects
+from gpuprof_nb.formats.petsc.source import BadLineError, places
+from gpuprof_nb.model.trace import Trace
+
+
+def _words(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    return re.compile(pattern.replace(" ", r"\s+"), flags)
+
+
+# In the order in which PETSc prints them. One that comes out of turn begins another run.
+_PARTS = {
+    "banner": r"PETSc Performance Summary:",
+    "program": r"on a (?:\S+ )?named \S+ with \d+ process",
+    "totals": r"Time \(sec\):",
+    "stages": r"Summary of Stages:",
+    "events": r"Event Count Time \(sec\)",
+    "objects": r"Object Type Creations",
+    "machine": r"Average time to get PetscTime",
+}
+_MARKS = _words("|".join([*(f"(?P<{name}>{pattern})" for name, pattern in _PARTS.items()), HEADING]))
+_REAL = r"(\d\.\d+e[+-]\d\d|-?nan|-?inf|n/a)(?=\s)"
+_STAGE = _words(
+    r"(?<!\S)(\d+):\s*((?:(?!\s\d+:(?!\s+\d\.\d+e))[^%]){0,200}?):" + rf" {_REAL} (-?[\d.]+|-?nan|n/a)%" * 5
+)
+_PROGRAM = _words(r"(\S+) on a (?:(\S+) )?named (\S+) with (\d+) process")
+_DATE = _words(r"\w{3} \w{3} \d+ \d+:\d\d:\d\d \d{4}")
+_VERSION = _words(r"Using (?i:petsc) (?:Release Version (\d[\w.-]*\w)|Development(?: GIT revision: v?(\d[\w.-]*\w))?)")
+_TOTALS = {
+    "wall_s": r"Time \(sec\)",
+    "flops": "Flops?",
+    "peak_bytes/PetscMalloc": r"Memory(?: \(bytes\))?",
+    "counters/messages": "MPI (?:Messages|Msg Count)",
+    "counters/message_bytes": r"MPI (?:Message Lengths|Msg Len \(bytes\))",
+    "counters/reductions": "MPI Reductions",
+}
+_CUT_SHORT = "The log is cut short"
+_OPTIONS = _words(r"#PETSc Option Table entries:(.*?)(?:(#End of PETSc Option)|(?<=\n)(?=[^\n]*\Z))", re.S)
+
+
+@dataclass
+class _Run:
+    start: int
+    end: int
+    parts: dict[str, int] = field(default_factory=dict)
+
+    def span(self, first: str, *ends: str) -> tuple[int, int]:
+        return self.parts.get(first, self.start), next((self.parts[e] for e in ends if e in self.parts), self.end)
+
+
+def recognises(text: str) -> bool:
+    return bool(_words(_PARTS["banner"]).search(text) or cells.HEAD.search(text) or _STAGE.search(text))
+
+
+def read(text: str) -> list[Trace]:
+    if not re.search(r"\de[+-]\d\d\s", text):  # older Windows builds print three digits
+        text = re.sub(r"(\de[+-])0(\d\d)", r"\1\2", text)
+    readings = [_read(text)]
+    if any(each.info.warnings for each in readings[0]) and (unfolded := _unfolded(text)):
+        with suppress(BadLineError):
+            readings.append(_read(unfolded))
+    return min(readings, key=lambda runs: sum(len(each.info.warnings) for each in runs))
+
+
+def _read(text: str) -> list[Trace]:
+    runs = [(run, _trace(text, run)) for run in _runs(text)]
+    traces = [trace for _, trace in runs if trace]
+    if not traces:
+        raise BadLineError(text, max(runs[-1][0].parts.values(), default=0), "is followed by no time, stage or event")
+    if empty := [run.parts["banner"] for run, trace in runs if not trace and "banner" in run.parts]:
+        for each in traces:
+            each.info.warnings.append(f"Another run is cut short before its first figure: {places(text, empty)}.")
+    return traces
+
+
+def _unfolded(text: str) -> str | None:
+    """A terminal breaks lines at its width, even within a number. A broken rule shows that width."""
+    broken = re.search(r"^(-{40,})\n-+$", text, re.M)
+    if not broken:
+        return None
+    ends_there = r"(?<=\d\n)(?:--|(?!e[-+])[^\W\d])"  # a row that is just that wide
+    folded = re.compile(rf"^(?:.{{{len(broken[1])}}}\n(?!{ends_there}))+.*", re.M)
+    return folded.sub(lambda found: found[0].replace("\n", "") + "\n" * found[0].count("\n"), text)
+
+
+def _runs(text: str) -> list[_Run]:
+    runs, order, last = [_Run(0, len(text))], list(_PARTS), (-1, -1)
+    for mark in _MARKS.finditer(text):
+        place = (
+            (order.index(mark.lastgroup), -1) if mark.lastgroup else (order.index("events"), int(mark[mark.re.groups]))
+        )
+        if not mark.lastgroup and last[0] == order.index("objects"):
+            place = (last[0], place[1]) if place[1] > last[1] else place
+        if place <= last:
+            runs[-1].end = start = max(text.rfind("\n", 0, mark.start()) + 1, *runs[-1].parts.values())
+            runs.append(_Run(start, len(text)))
+        runs[-1].parts.setdefault(order[place[0]], mark.start())
+        last = place
+    return runs
+
+
+def _trace(text: str, run: _Run) -> Trace | None:
+    top = text[slice(*run.span("banner", "events", "objects"))]
+    totals = _totals(top)
+    listed = list(_STAGE.finditer(top))
+    names = {int(each[1]): " ".join(each[2].split()) or f"Stage {each[1]}" for each in listed}
+    names = {n: f"{name} ({n})" if list(names.values()).count(name) > 1 else name for n, name in names.items()}
+    stages = {names[int(each[1])]: _stage(each, totals) for each in listed}
+    start, end = run.span("events", "objects", "machine")
+    events = read_events(text, run.start if not run.parts else max(start - 4, run.start), end, names)
+    # PETSc 3.18 has a heading for a stage that was never pushed.
+    events.stages = {name: rows for name, rows in events.stages.items() if rows or name in stages}
+    if not (stages or events.stages or ("wall_s" in totals and len(run.parts) > 1)):
+        return None
+
+    metadata = _about(top)
+    warnings = _warnings(text, run, events, stages, has_ranks="ranks" in metadata)
+    if "objects" in run.parts:
+        start, end = run.span("objects", "machine")
+        closing = text.find("=" * 20, start, end)
+        metadata["objects"] = read_objects(text, start, end if closing < 0 else closing, names)
+        if closing < 0:
+            warnings.append(_cut_short(text, end, "table of objects"))
+    elif not any(each.startswith(_CUT_SHORT) for each in warnings):
+        warnings.append(_cut_short(text, run.end, "table of objects"))
+    if options := _OPTIONS.search(text, run.start, run.end):
+        metadata["options"] = _options(options[1])
+        if not options[2]:
+            warnings.append(_cut_short(text, options.end(), "options"))
+    return stated.flat_trace(totals, stages, events.stages, metadata, warnings)
+
+
+def _about(top: str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    if program := _PROGRAM.search(top):
+        found = {"program": program[1], "arch": program[2] or "", "host": program[3], "ranks": int(program[4])}
+    if date := _DATE.search(top):
+        found["date"] = " ".join(date[0].split())
+    if version := _VERSION.search(top):
+        found["version"] = version[1] or version[2] or "development"
+    return found
+
+
+def _totals(top: str) -> dict[str, dict[str, float]]:
+    """By column, then by reduction."""
+    found = {}
+    for column, title in _TOTALS.items():
+        if row := _words(rf"(?<!\S){title}: {_REAL}(?: [\d.]+(?: {_REAL})?(?: {_REAL})?)?").search(top):
+            cells_ = zip(("max", "mean", "sum"), row.groups(), strict=True)
+            found[column] = {how: cells.number(cell) for how, cell in cells_ if cell}
+    found.get("counters/message_bytes", {}).pop("mean", None)  # of a message, not of a rank
+    return found
+
+
+def _stage(row: re.Match[str], totals: dict[str, dict[str, float]]) -> dict[str, float]:
+    time, _, flops, _, messages, _, length, length_percent, reductions, _ = map(cells.number, row.groups()[2:])
+    all_messages, all_bytes = (
+        totals.get(f"counters/{each}", {}).get("sum", math.nan) for each in ("messages", "message_bytes")
+    )
+    # Old versions divide a stage's bytes by the whole run's messages. Its share of the bytes shows which was done.
+    size = min(length * messages, length * all_messages, key=lambda each: abs(each - all_bytes * length_percent / 100))
+    size = math.nan if size and math.isnan(all_bytes) else size
+    return {"host_s": time, "flops": flops, "messages": messages, "message_bytes": size, "reductions": reductions}
+
+
+def _options(table: str) -> dict[str, str]:
+    words = " ".join(_words(r"# \(source:[^)]*\)").sub("", table).split())
+    pairs = (each.partition(" ") for each in re.split(r" (?=--?[A-Za-z])", words) if each)
+    return {name: value for name, _, value in pairs}
+
+
+def _warnings(text: str, run: _Run, events: Events, stages: dict[str, Any], has_ranks: bool) -> list[str]:
+    found = events.warnings(text)
+    if not has_ranks:
+        found.append("The log's first lines are missing, so the number of ranks is unknown. It is given as 1.")
+    if not events.stages or not re.compile(r"-{20,}").search(text, events.end, run.span("events", "objects")[1]):
+        found.append(_cut_short(text, events.end if events.stages else run.end, "table of events"))
+    elif unlisted := [name for name in stages if name not in events.stages]:
+        found.append(f"The events of {', '.join(map(repr, unlisted))} are missing, or are under the stage before.")
+    if untimed := [name for name in events.stages if name not in stages]:
+        found.append(f"The summary of stages gives no time for {', '.join(map(repr, untimed))}.")
+    if any(math.isnan(row["host_s"]) for rows in events.stages.values() for row in rows.values()):
+        found.append("PETSc gave no time for events that may run on the GPU. To get them, add -log_view_gpu_time.")
+    if _words("compiled with a debugging option").search(text, run.start, run.end):
+        found.append("This PETSc was built for debugging, which slows it. For timings, use --with-debugging=no.")
+    return found
+
+
+def _cut_short(text: str, at: int, part: str) -> str:
+    return f"{_CUT_SHORT} after {places(text, [len(text[:at].rstrip())])}, before the end of its {part}."

@@ -1,0 +1,143 @@
+"""PETSc's text logs, in the states in which people have them."""
+
+import math
+import re
+
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+import gpuprof_nb as kp
+from support.petsc_logs import MANGLINGS, OBJECTS, OPTIONS, RULE, logs, sample
+from support.tables import only
+
+# The figures come from a seed, which leaves little to shrink.
+QUICK = settings(deadline=None, phases=[Phase.reuse, Phase.generate])
+ROW = "MatMult 93 1.0 2.3025e-03 1.0 3.38e+06 1.0 0.0e+00 0.0e+00 0.0e+00 16 40 0 0 0 33 40 0 0 0 1468\n"
+
+
+@pytest.fixture(scope="module")
+def load_all(tmp_path_factory):
+    def load(text, encoding="utf-8"):
+        path.write_bytes(text.encode(encoding))
+        return kp.load_all(path)
+
+    path = tmp_path_factory.mktemp("logs") / "job.out"
+    return load
+
+
+def figures(profile):
+    return {row["path"]: row for row in profile.tree().to_dict("records")}
+
+
+def assert_exact(profile, log):
+    found = figures(profile)
+    assert set(found) == set(log.stated)
+    for path, stated in log.stated.items():
+        assert {name: found[path][name] for name in stated} == pytest.approx(stated, nan_ok=True), path
+    assert [each for each in profile.warnings if "-log_view_gpu_time" not in each] == []
+    assert (profile.summary()["ranks"], profile.summary()["wall_s"]) == (log.ranks, 117.2)
+    assert (profile.metadata["objects"], profile.metadata["options"]) == (OBJECTS, OPTIONS)
+
+
+def assert_nothing_wrong(profile, log):
+    for path, row in figures(profile).items() if "regions" in profile._trace.totals else ():
+        for name, stated in log.stated[path].items():
+            assert math.isnan(row.get(name, math.nan)) or row[name] == pytest.approx(stated), (path, name)
+    assert all(each in OBJECTS for each in profile.metadata.get("objects", ()))
+    assert profile.metadata.get("options", {}).items() <= OPTIONS.items()
+
+
+@pytest.mark.parametrize("mangling", MANGLINGS)
+@settings(QUICK, max_examples=6)
+@given(logs())
+def test_a_mangled_log_gives_the_clean_result(load_all, mangling, log):
+    (profile,) = load_all(MANGLINGS[mangling](log.text))
+    assert_exact(profile, log)
+
+
+@settings(QUICK, max_examples=6)
+@given(st.lists(logs(), min_size=2, max_size=3), st.sampled_from(["as it is", "quoted", "wrapped", "refilled"]))
+def test_each_run_of_a_file_is_its_own_profile(load_all, runs, mangling):
+    profiles = load_all(MANGLINGS[mangling]("\nagain\n".join(each.text for each in runs)))
+    assert [each.name for each in profiles] == [f"job.out, run {number + 1}" for number in range(len(runs))]
+    for profile, log in zip(profiles, runs, strict=True):
+        assert_exact(profile, log)
+
+
+@settings(QUICK, max_examples=60)
+@given(logs(), st.randoms(use_true_random=True), st.booleans())
+def test_a_log_cut_anywhere_has_no_wrong_number_and_says_so(load_all, log, random, is_followed):
+    cut = random.randint(80, log.text.index("=" * 20))
+    text = log.text[: log.text.rindex("\n", 0, cut) + 1 if is_followed and cut > 120 else cut]
+    try:
+        profile, *_ = load_all(text + (f"\n{log.text}" if is_followed else ""))
+    except kp.ProfileError as error:
+        said = str(error)
+    else:
+        assert_nothing_wrong(profile, log)
+        said = " ".join(profile.warnings)
+    assert re.search(r"line \d+", said)
+
+
+@settings(QUICK, max_examples=60)
+@given(logs(), st.randoms(use_true_random=True), st.sampled_from(["drop", "repeat", "interrupt", "break"]))
+def test_a_damaged_row_has_no_wrong_number_and_is_named(load_all, log, random, damage):
+    lines = log.text.splitlines()
+    at = random.choice([number for number, line in enumerate(lines) if "5.1e+02 3.0e+00" in line])
+    words = lines[at].split()
+    cell = random.randrange(words.index("1.0") + 1, len(words))
+    words[cell] = {
+        "drop": "",
+        "repeat": f"{words[cell]} {words[cell]}",
+        "interrupt": f"\nstep 7 took 1.5 s\n{words[cell]}",
+        "break": f"{words[cell][:-1]}#{words[cell][-1:]}",
+    }[damage]
+    lines[at] = " ".join(words)
+    (profile,) = load_all("\n".join(lines) + "\n")
+    assert_nothing_wrong(profile, log)
+    assert f"line {at + 1} " in " ".join(profile.warnings)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_encodings(load_all, encoding):
+    text = sample("lanczos-2021-4ranks-gpu-pasted.txt").read_text().replace("\xa0", " ").replace("  ", "\xa0 ")
+    (profile,) = load_all(text, encoding)
+    assert (only(profile.tree(), label="VecDot").d2h_count, profile.warnings) == (84992, [])
+
+
+@pytest.mark.parametrize(
+    ("cells", "count", "ratio"),
+    [("123412.5", 1234, 12.5), ("1234512.5", 12345, 12.5), ("290145.0", 290, 145), ("7 0.0", 7, math.inf)],
+)
+def test_a_count_that_touches_its_ratio(load_all, cells, count, ratio):
+    (profile,) = load_all(ROW.replace("93 1.0", cells))
+    only(profile.tree(), label="MatMult", count=count, count_ratio=ratio)
+
+
+def test_a_count_that_could_be_split_two_ways_is_not_guessed(load_all):
+    (profile,) = load_all(ROW.replace("93 1.0", "9999999112.5"))
+    assert math.isnan(only(profile.tree(), label="MatMult", host_s=2.3025e-03)["count"])
+    assert "are NaN: line 1 " in profile.warnings[0]
+
+
+def test_a_few_rows_alone_say_what_is_unknown(load_all):
+    (profile,) = load_all(f"I see this:\n\n{ROW}{ROW.replace('93', '94')}\nIs it bad?")
+    assert sorted(profile.tree().path) == [("Unknown stage", *each) for each in ((), ("MatMult",), ("MatMult (2)",))]
+    assert math.isnan(profile.summary()["wall_s"])
+    assert all(each in " ".join(profile.warnings) for each in ("number of ranks is unknown", "again in its stage"))
+
+
+def test_old_logs_divide_a_stages_bytes_by_all_messages(load_all):
+    text = sample("ksp-3.25-2ranks.memory.txt").read_text()
+    for log in (text, text.replace("1.300e+02", "2.737e+00").replace("5.120e+02", "5.012e+02")):
+        (profile,) = load_all(log)
+        assert only(profile.tree(reduce="sum"), label="Assembly").message_bytes == pytest.approx(520, rel=1e-3)
+
+
+def test_a_debugging_build_is_pointed_out(load_all):
+    text = sample("ksp-3.18-1rank.log_view.txt").read_text()
+    (profile,) = load_all(text.replace(RULE, f"{RULE}\n#   This code was compiled with a debugging option.  #", 1))
+    assert profile.warnings == [
+        "This PETSc was built for debugging, which slows it. For timings, use --with-debugging=no."
+    ]
