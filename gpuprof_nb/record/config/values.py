@@ -27,6 +27,13 @@ def digits(given: object) -> int:
     raise BadValueError(f"Expected a whole number from 0 to 17, not {given!r}.")
 
 
+def seconds(given: object) -> float:
+    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(s|secs?|seconds?)?\s*", str(given), re.IGNORECASE)
+    if match and 0 < float(match[1]) <= 1e6:
+        return float(match[1])
+    raise BadValueError(f"Expected a number of seconds above 0, such as 30, not {given!r}.")
+
+
 def size(given: object) -> int:
     match = re.fullmatch(r"\s*(\d+(?:\.\d*)?(?:e\+?\d\d?)?)\s*(?:([kmgt])(i)?)?b?\s*", str(given), re.IGNORECASE)
     if match:
