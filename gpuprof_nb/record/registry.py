@@ -18,6 +18,7 @@ from gpuprof_nb.record.components.host_memory import HostMemory
 from gpuprof_nb.record.components.kokkos import Kokkos
 from gpuprof_nb.record.components.lines import Lines
 from gpuprof_nb.record.components.nvtx import Nvtx
+from gpuprof_nb.record.components.roofline import Roofline
 from gpuprof_nb.record.components.wall_clock import WallClock
 from gpuprof_nb.record.config.timemory import ALIASES
 
@@ -27,7 +28,7 @@ _DEFAULT = (WallClock, Lines, GpuTrace, CudaEvent, DeviceMemory, HostMemory, Kok
 _OPTIONAL = (*os_counters.ALL, CpuCounters, GpuPower)
 _FORWARDERS = (Nvtx, CudaProfiler)
 
-COMPONENTS: dict[str, type[Component]] = {each.name: each for each in (*_DEFAULT, *_OPTIONAL, *_FORWARDERS)}
+COMPONENTS: dict[str, type[Component]] = {each.name: each for each in (*_DEFAULT, *_OPTIONAL, Roofline, *_FORWARDERS)}
 PRESETS = {
     "default": tuple(each.name for each in _DEFAULT),
     "minimal": ("wall_clock", "cuda_event"),

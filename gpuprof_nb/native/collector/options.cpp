@@ -35,6 +35,7 @@ constexpr const char* kComponents[] = {
     "host_memory",
     "kokkos",
     "gpu_power",
+    "roofline",
     "cuda_profiler",
 };
 
