@@ -9,13 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpuprof_nb.errors import BadValueError, FileError
-from gpuprof_nb.model.combine import combine
-from gpuprof_nb.model.trace import RunInfo, Trace, time_of_day
+from gpuprof_nb.model.trace import Trace, time_of_day
 from gpuprof_nb.record import registry
 from gpuprof_nb.record.components.users import is_users
 from gpuprof_nb.record.cuda import cupti, driver
 from gpuprof_nb.record.native import core
-from gpuprof_nb.record.outside import environment
+from gpuprof_nb.record.outside import environment, processes
 from gpuprof_nb.record.raw import spool
 from gpuprof_nb.record.settings import settings_in_force
 
@@ -37,7 +36,7 @@ class OutsideRun:
             f"{each} is off: it does not work for outside programs." for each in left_out if each in chosen.named
         ]
         self.env = self._environment()
-        self._started, self._origin_ns = time_of_day(), core.now_ns()
+        self._started, self._epoch_ns, self._origin_ns = time_of_day(), time.time_ns(), core.now_ns()
 
     def _environment(self) -> dict[str, str]:
         settings, wanted = self.settings, self._components
@@ -60,7 +59,7 @@ class OutsideRun:
         traces, warnings = [], list(self._warnings)
         for path in sorted(Path(self._folder).iterdir()):
             try:
-                traces.append(spool.load(path, self._origin_ns, read_sources=True))
+                traces.append(spool.load(path, read_sources=True))
             except FileError:
                 warnings.append(f"The process {path.stem} left no readable records.")
         # The command's own process comes first. Ids count up from ours, and then start again.
@@ -76,29 +75,20 @@ class OutsideRun:
             warnings.append("This profile was cut short before its first record was written.")
         elif not traces:
             warnings.append("Nothing was recorded: the program did not start Kokkos, CUDA, NVTX or this Python.")
-        infos = [trace.info for trace in traces]
         if "gpu_trace" in self.settings["components"].named and not any(each.measured("gpu_trace") for each in traces):
             warnings.append(
                 f"gpu_trace is off: {'the program did not use CUDA.' if driver.gpu_present() else driver.NO_GPU}"
             )
-        info = RunInfo(
+        trace = processes.as_ranks(traces) or processes.as_threads(traces, self._epoch_ns, wall_ns)
+        info = replace(
+            trace.info,
             name=self._name,
             started=self._started,
-            components=list(dict.fromkeys(["wall_clock", *(name for each in infos for name in each.components)])),
-            body_ns=wall_ns,
-            wall_ns=wall_ns,
-            dropped=sum(each.dropped for each in infos),
-            warnings=list(dict.fromkeys([*warnings, *(warning for each in infos for warning in each.warnings)])),
-            metadata={key: value for each in reversed(infos) for key, value in each.metadata.items()}
-            | {"command": self._command, "exit_status": status, "processes": len(traces)},
+            warnings=list(dict.fromkeys([*warnings, *trace.info.warnings])),
+            metadata=trace.info.metadata | {"command": self._command, "exit_status": status, "processes": len(traces)},
             filter=self.settings["filter"],
-            main_thread=infos[0].main_thread if infos else 0,
-            thread_names={key: name for each in infos for key, name in each.thread_names.items()},
-            device_names={key: name for each in infos for key, name in each.device_names.items()},
-            loose_flops=sum(each.loose_flops for each in infos),
         )
-        trace = combine(traces, info)
-        return replace(trace, info=replace(info, main_file=_script(trace)))
+        return replace(trace, info=info)
 
 
 def _wait_for_stragglers(folder: Path) -> None:
@@ -116,9 +106,3 @@ def _is_being_written(spool_file: Path) -> bool:
             if not has_ended and os.fsencode(spool_file.parent) in Path(f"/proc/{process}/environ").read_bytes():
                 return True
     return False
-
-
-def _script(trace: Trace) -> str:
-    """The file of the first of the user's frames."""
-    files = trace.stacks.file[trace.stacks.is_users]
-    return trace.strings[files[0]] if len(files) else ""

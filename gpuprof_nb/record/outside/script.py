@@ -3,12 +3,14 @@
 import atexit
 import json
 import os
+import sys
 from importlib import import_module
 from typing import Any, NoReturn
 
 from gpuprof_nb.record import sources
 from gpuprof_nb.record.native import core
 from gpuprof_nb.record.patches import Patches
+from gpuprof_nb.record.ranks import launcher
 from gpuprof_nb.record.session import Session
 
 _NO_BASE_FRAME = -1
@@ -22,6 +24,8 @@ def start() -> None:
         _patches.when_imported("numpy", _follow_numpy)
     if "device_memory" in _session.wanted:
         _patches.when_imported("cupy", _follow_cupy)
+    if "mpi" in _session.wanted:
+        _patches.when_imported("mpi4py.MPI", _follow_mpi)
     _record()
     os.register_at_fork(after_in_child=_record)
     atexit.register(_finish)
@@ -30,7 +34,7 @@ def start() -> None:
 
     def finish_and_exit(status: int) -> NoReturn:
         try:
-            _finish()
+            _finish(status)
         finally:
             exit_at_once(status)
 
@@ -65,9 +69,19 @@ def _follow_cupy(cupy: Any) -> None:
     _runs("device_memory")
 
 
-def _finish() -> None:
+def _follow_mpi(mpi: Any) -> None:
+    import_module("gpuprof_nb.record.ranks.mpi_calls").follow_mpi(mpi, _session, _patches)
+    _runs("mpi")
+
+
+def _finish(status: int = 0) -> None:
     """Before the interpreter goes, as the sampler and the callbacks read its memory."""
     core.stop_sampler()
+    if launcher.place(os.environ):  # the launcher's own status does not say which rank failed
+        if error := getattr(sys, "last_value", None):
+            _session.warn(launcher.raised(error))
+        elif status:
+            _session.warn(f"It exited with status {status}.")
     try:
         _patches.close()
     finally:

@@ -1,5 +1,6 @@
-"""The variables by which launchers tell a process its rank."""
+"""What launchers tell a process about its rank, and what a rank says when it fails."""
 
+import traceback
 from collections.abc import Mapping
 
 # The innermost launcher first: mpiexec within a Slurm job leaves Slurm's variables as they were.
@@ -13,6 +14,7 @@ _VARIABLES = (
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
 _MOST_DIGITS = 7
+_LONGEST_ERROR = 200
 
 
 def place(variables: Mapping[str, str]) -> list[int]:
@@ -23,6 +25,11 @@ def place(variables: Mapping[str, str]) -> list[int]:
         if rank >= 0 and (size > rank or (size < 0 and names[0] != "RANK")):
             return [rank, max(size, rank + 1)]
     return []
+
+
+def raised(error: BaseException) -> str:
+    said = traceback.format_exception_only(error)[0].splitlines()[0][:_LONGEST_ERROR].rstrip(".")
+    return f"The code raised {said.encode('utf-8', 'replace').decode()}. Its profile ends there."
 
 
 def _number(text: str) -> int:

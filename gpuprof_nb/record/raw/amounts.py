@@ -5,12 +5,10 @@ import pandas as pd
 
 from gpuprof_nb.analysis.groups import NS, depths, sum_by
 from gpuprof_nb.model.schema import SpanKind, Spans
-from gpuprof_nb.model.table import NONE, Floats
+from gpuprof_nb.model.table import NONE, Floats, lookup
+from gpuprof_nb.record.ranks.mpi_calls import MPI_CALL
 from gpuprof_nb.record.raw.context import Decoding
 from gpuprof_nb.record.raw.layout import Records
-
-MPI_CALL = "mpi"
-"""The pattern of a span that times a call into MPI."""
 
 
 def amounts(decoding: Decoding, spans: Spans, records: Records) -> dict[str, Floats]:
@@ -24,6 +22,7 @@ def amounts(decoding: Decoding, spans: Spans, records: Records) -> dict[str, Flo
     # A filter leaves calls out, and their time with them.
     if "mpi" in decoding.info.components and not decoding.info.filter:
         in_mpi = (spans.kind == SpanKind.EVENT) & (spans.pattern == decoding.strings.id(MPI_CALL))
+        in_mpi &= ~lookup(in_mpi, spans.parent, False)
         own["mpi_s"] = np.append(np.where(in_mpi, spans.end_ns - spans.start_ns, 0) * NS, 0)
     if not own:
         return {}

@@ -1,0 +1,50 @@
+"""One rank of a merged trace, on its own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.model.combine import separate
+from gpuprof_nb.model.trace import RunInfo, Trace
+
+FACTS = "rank_facts"
+"""Among the totals: a row a rank, with the facts that differ between ranks. Times are on the common clock."""
+_POOL = "pool_bytes_at_start/"
+
+
+def facts_of(ranks: Sequence[int], infos: Sequence[RunInfo], starts_ns: Sequence[int]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "rank": rank,
+            "start_ns": start_ns,
+            "body_ns": start_ns + info.body_ns,
+            "wall_ns": start_ns + info.wall_ns,
+            "main_thread": info.main_thread,
+            **{_POOL + space: size for space, size in info.pool_bytes_at_start.items()},
+        }
+        for rank, info, start_ns in zip(ranks, infos, starts_ns, strict=True)
+    )
+
+
+def ranks_with_events(trace: Trace) -> list[int]:
+    timed = (trace.spans, trace.calls, trace.operations, trace.allocations, trace.samples)
+    found: list[int] = np.unique(np.concatenate([np.unique(each.rank) for each in timed])).tolist()
+    return found
+
+
+def of_rank(trace: Trace, rank: int) -> Trace:
+    """Its events as a trace with no totals, on the common clock. Stacks keep their numbers."""
+    info, facts = replace(trace.info, ranks=1), trace.totals.get(FACTS)
+    for own in [] if facts is None else facts[facts["rank"] == rank].to_dict("records"):
+        known = {str(name): int(value) for name, value in own.items() if pd.notna(value)}
+        pools = {name.removeprefix(_POOL): size for name, size in known.items() if name.startswith(_POOL)}
+        info = replace(
+            info,
+            body_ns=known["body_ns"],
+            wall_ns=known["wall_ns"],
+            main_thread=known["main_thread"],
+            pool_bytes_at_start=pools,
+        )
+    return separate(trace, rank, info)

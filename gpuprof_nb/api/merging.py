@@ -1,0 +1,38 @@
+"""`kp.merge()`."""
+
+import os
+from collections.abc import Iterable, Mapping
+
+from gpuprof_nb.analysis import merging
+from gpuprof_nb.api.loading import load
+from gpuprof_nb.api.result import Profile
+from gpuprof_nb.errors import BadTypeError, BadValueError
+from gpuprof_nb.model.files import PathLike
+from gpuprof_nb.model.trace import Trace
+
+
+def merge(profiles: Iterable[Profile | PathLike]) -> Profile:
+    """One profile of several ranks, from a profile or a file for each.
+
+    Those that were recorded under a launcher, such as mpiexec, know their ranks. Otherwise the order gives them.
+    """
+    if isinstance(profiles, str | bytes | Mapping) or not isinstance(profiles, Iterable):
+        raise BadTypeError(f"kp.merge takes a list of profiles or files, not one {type(profiles).__name__}.")
+    traces = [_one_rank(each) for each in profiles]
+    if not traces:
+        raise BadValueError("kp.merge was given no profiles.")
+    places = [each.info.place for each in traces]
+    if not all(places) or len({place[0] for place in places}) < len(places):
+        return Profile(merging.merge(dict(enumerate(traces))))
+    by_rank, ranks = {each.info.place[0]: each for each in traces}, max(place[-1] for place in places)
+    warnings = merging.absence(set(range(ranks)) - set(by_rank), "had no profile among those merged")
+    return Profile(merging.merge(by_rank, ranks=ranks, warnings=warnings))
+
+
+def _one_rank(given: object) -> Trace:
+    profile = load(given) if isinstance(given, str | os.PathLike) else given
+    if not isinstance(profile, Profile):
+        raise BadTypeError(f"kp.merge takes profiles or their files, not {type(given).__name__}.")
+    if (ranks := profile._trace.info.ranks) > 1:
+        raise BadValueError(f"{profile.name!r} holds {ranks:,} ranks already. kp.merge takes a profile for each rank.")
+    return profile._trace
