@@ -6,7 +6,7 @@ import pandas as pd
 from gpuprof_nb.analysis.groups import factorize, statistics, sum_by, sum_known
 from gpuprof_nb.model.table import Floats, Ints
 
-_NOT_SUMS = ("mean_s", "min_s", "max_s", "stddev_s", "registers", "shared_bytes")
+_NOT_SUMS = ("mean_s", "min_s", "max_s", "stddev_s", "registers", "shared_bytes", "_share")
 
 
 def reduce_rows(rows: pd.DataFrame, group: Ints, groups: int, reduce: str, ranks: int) -> dict[str, Floats]:
@@ -27,6 +27,8 @@ def reduce_rows(rows: pd.DataFrame, group: Ints, groups: int, reduce: str, ranks
     reduced = (
         pooled(numbers, group, groups) if reduce == "sum" else {each: over_ranks(each, reduce) for each in by_rank}
     )
+    if reduce == "sum":
+        reduced |= {name: over_ranks(name, "mean") for name in by_rank if name.endswith("_share")}
     if "host_s" in by_rank:
         with np.errstate(divide="ignore", invalid="ignore"):
             reduced["host_ratio"] = over_ranks("host_s", "max") / over_ranks("host_s", "min")

@@ -1,14 +1,19 @@
 """`kp.profile()`."""
 
 import sys
+from dataclasses import dataclass
 from functools import partial
 from types import FrameType, TracebackType
+from typing import Any
 
 from gpuprof_nb.api import autosave, recent
+from gpuprof_nb.api.gathering import Gathering
 from gpuprof_nb.api.result import Profile
 from gpuprof_nb.errors import BadTypeError
 from gpuprof_nb.record import annotations, deep_copy, interrupts  # noqa: F401  (else imported inside the first recording)
+from gpuprof_nb.record.components.roofline import with_ceilings
 from gpuprof_nb.record.native import core
+from gpuprof_nb.record.ranks import channel
 from gpuprof_nb.record.raw.decode import decode
 from gpuprof_nb.record.recording import Recording
 
@@ -16,15 +21,30 @@ exit_method = core.before_signals
 """For an `__exit__` that stops a recording: it runs even if an interrupt is pending."""
 
 
+@dataclass(frozen=True)
+class _Running:
+    recording: Recording
+    profile: Profile
+    gathering: Gathering | None
+
+    def hurry(self) -> None:
+        self.recording.hurry()
+        if self.gathering:
+            self.gathering.hurry()
+
+
 class Recorder:
     """The context manager that `kp.profile()` returns."""
 
-    def __init__(self, components: object, name: str | None, **options: object) -> None:
+    def __init__(self, components: object, name: str | None, comm: object = None, **options: object) -> None:
         if not isinstance(name, str | None):
             raise BadTypeError(f"A profile's name must be a string, not {type(name).__name__}.")
+        if comm is not None:
+            channel.check(comm)
+        self._comm: Any = comm
         self._new_recording = partial(Recording, name, components=components, **options)
         self._new_recording()  # now, so that bad arguments fail here
-        self._running: tuple[Recording, Profile] | None = None
+        self._running: _Running | None = None
 
     def __enter__(self) -> Profile:
         caller = sys._getframe(1)
@@ -36,51 +56,57 @@ class Recorder:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self.stop(interrupted=isinstance(error, KeyboardInterrupt))
+        self.stop(error)
 
     def start(self, caller: FrameType) -> Profile:
-        recording, profile = self._new_recording(), Profile()
+        recording = self._new_recording()
+        # Inside another recording this one cannot start, and then it must not involve the other ranks.
+        has_others = self._comm is not None and not core.recording() and self._comm.Get_size() > 1
+        running = _Running(recording, Profile(), Gathering(self._comm, recording.settings) if has_others else None)
         try:
-            with interrupts.deferred(recording.hurry):
+            with interrupts.deferred(running.hurry):
                 recording.start(caller)
-                self._running = recording, profile
-        except BaseException:
+                self._running = running
+        except BaseException as error:
             if Recording.active is recording:  # no __exit__ will come
-                self.stop(interrupted=True)
+                self.stop(error)
             raise
-        return profile
+        return running.profile
 
     def statement(self, line: int) -> None:
         if self._running:
-            self._running[0].statement(line)
+            self._running.recording.statement(line)
 
-    def stop(self, interrupted: bool = False) -> None:
+    def stop(self, error: BaseException | None = None) -> None:
         """Fills the profile. It raises nothing of its own, which would hide the user's result or error."""
         if self._running:
-            with interrupts.deferred(self._running[0].hurry):
-                (recording, profile), self._running = self._running, None
-                self._finish(recording, profile, interrupted)
+            with interrupts.deferred(self._running.hurry):
+                running, self._running = self._running, None
+                self._finish(running, error)
 
     @staticmethod
-    def _finish(recording: Recording, profile: Profile, interrupted: bool) -> None:
+    def _finish(running: _Running, error: BaseException | None) -> None:
+        recording, profile = running.recording, running.profile
         if Recording.active is not recording:
             profile._why_empty = "This profile belongs to the process that this one was forked from."
             return
         try:
-            profile._recorded = decode(recording.stop(interrupted))
+            own = with_ceilings(decode(recording.stop(isinstance(error, KeyboardInterrupt))))
+            profile._recorded = running.gathering.finish(own, error) if running.gathering else own
             recent.remember(profile)
             autosave.save(profile, recording.settings["output_path"], recording.settings["time_output"])
-        except Exception as error:
-            profile._why_empty = f"gpuprof_nb failed to build this profile ({error!r}). Your code was not affected."
+        except Exception as failure:
+            profile._why_empty = f"gpuprof_nb failed to build this profile ({failure!r}). Your code was not affected."
             print(profile._why_empty, file=sys.stderr)
         if recording.interrupt is not None:
             raise recording.interrupt
 
 
-def profile(components: object = None, name: str | None = None) -> Recorder:
+def profile(components: object = None, name: str | None = None, comm: object = None) -> Recorder:
     """Record a `with` block, which gives the Profile.
 
     `components` names components and presets, as a list or with commas; `+name` and `-name` change
-    `kp.settings.components`.
+    `kp.settings.components`. With `comm`, an mpi4py communicator all of whose ranks enter the block,
+    rank 0's profile holds every rank, and the others keep their own.
     """
-    return Recorder(components, name)
+    return Recorder(components, name, comm)

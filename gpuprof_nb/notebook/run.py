@@ -64,7 +64,7 @@ class CellRun(_Request):
         global _current
         _current = None
         try:
-            self._recorder.stop(interrupted=isinstance(error, KeyboardInterrupt))
+            self._recorder.stop(error)
         finally:
             if self._profile._recorded is not None:
                 self.deliver(self._profile)

@@ -19,7 +19,7 @@ from gpuprof_nb.record.raw import spool
 from gpuprof_nb.record.settings import settings_in_force
 
 _LONGEST_WAIT_S = 2.0
-_NEED_OUR_PROCESS = ("cuda_event", "gpu_power")
+_NEED_OUR_PROCESS = ("cuda_event", "gpu_power", "roofline")
 
 
 class OutsideRun:
