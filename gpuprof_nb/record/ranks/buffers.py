@@ -22,6 +22,6 @@ def _bytes_in(mpi: Any, buffer: Any, *rest: Any) -> int:
         size, extent, rest = datatype.Get_size(), datatype.Get_extent()[1], rest[:-1]
     else:
         size = extent = view.itemsize
-    numbers: Any = rest[0] if rest and isinstance(rest[0], list | tuple) else rest
-    count, displacement, *_ = *numbers, None, None
+    numbers = rest[0] if rest and isinstance(rest[0], list | tuple) else rest
+    count, displacement = [*numbers, None, None][:2]
     return int(size * (view.nbytes // extent - (displacement or 0) if count is None else count))
