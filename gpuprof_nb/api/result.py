@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from gpuprof_nb.analysis import events, memory, tables
+from gpuprof_nb.analysis.advice import advice
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.api import frontend
 from gpuprof_nb.errors import ProfileError, one_of
@@ -67,6 +68,10 @@ class Profile:
     def copies(self, *, rank: int | None = None, reduce: str | None = None) -> pd.DataFrame:
         """A row for each direction, line and label."""
         return tables.table(self._events, "copies", rank, reduce)
+
+    def findings(self, *, rank: int | None = None, reduce: str | None = None) -> pd.DataFrame:
+        """A row for each piece of advice, the largest saving first. `saving_s` is an estimate."""
+        return advice(self._events, rank, reduce)
 
     def allocations(self, *, rank: int | None = None, reduce: str | None = None) -> pd.DataFrame:
         """A row for each allocation. `start_s` is NaN for an older one, and `end_s` for one still alive."""
