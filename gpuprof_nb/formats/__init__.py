@@ -15,8 +15,8 @@ from gpuprof_nb.views.text import text_report
 
 _HEAD_BYTES = 2**16
 # Asked in this order, so those that have to search a file come last.
-_READERS: tuple[str, ...] = ()
-_EXPECTED = "a .kprof or .kspool file"
+_READERS = ("petsc",)
+_EXPECTED = "a .kprof or .kspool file, or a PETSc log"
 _WRITERS: dict[str, Callable[[Correlated], str]] = {"html": html_page, "txt": lambda events: text_report(events) + "\n"}
 
 
