@@ -60,14 +60,17 @@ def _traced(events: Correlated, deep_copy: Ints) -> dict[str, Any]:
 def _untraced_deep_copies(events: Correlated, deep_copy: Ints) -> dict[str, Any]:
     """Those between host arrays, those that a kernel did, and all of them without CUPTI."""
     spans, count = events.trace.spans, len(events.trace.spans)
-    has_record = sum_by(deep_copy, events.trace.operations.kind == OperationKind.COPY, count) > 0
+    has_record = (
+        events.so_far("copies", sum_by(deep_copy, events.trace.operations.kind == OperationKind.COPY, count)) > 0
+    )
+    device_ns = events.so_far("copying_ns", sum_by(deep_copy, events.op_ns, count))
     rows = np.flatnonzero((spans.kind == SpanKind.COPY) & (spans.pattern != 0) & ~has_record)
     return {
         "direction": events.trace.texts[spans.pattern[rows]],
         "stack": spans.stack[rows],
         "label": spans.label[rows],
         "bytes": spans.bytes[rows],
-        "device_ns": sum_known(deep_copy, events.op_ns.astype(np.float64), count)[rows],
+        "device_ns": np.where(device_ns > 0, device_ns, np.nan)[rows],
         "host_ns": (spans.end_ns - spans.start_ns)[rows],
         "wait_ns": np.full(len(rows), np.nan),
         "pinned": np.zeros(len(rows), bool),

@@ -10,8 +10,8 @@ from gpuprof_nb.analysis.groups import NS, counted, factorize, nearest, sum_by
 from gpuprof_nb.analysis.intervals import Coverage
 from gpuprof_nb.analysis.kernel_names import shorten_all
 from gpuprof_nb.analysis.waits import CallCosts, is_transfer, split_calls
-from gpuprof_nb.model.schema import BEFORE, CallKind, Direction, OperationKind
-from gpuprof_nb.model.table import NONE, Floats, Ints, lookup
+from gpuprof_nb.model.schema import CallKind, Direction, OperationKind
+from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 from gpuprof_nb.model.trace import Trace
 
 # More than any staging takes: 0.1 ms a copy, and 200 MB/s.
@@ -19,7 +19,13 @@ _MOST_SETUP_NS, _MOST_NS_PER_BYTE = 100_000, 5
 
 
 class Correlated:
-    """A trace with its derived columns, each computed once."""
+    """A trace with its derived columns, each computed once.
+
+    `since_ns`, `usual_launch_ns`, `finished`, `so_far` and `short_names` are what a window of a long recording changes.
+    """
+
+    since_ns = 0
+    usual_launch_ns: int | None = None
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
@@ -31,6 +37,18 @@ class Correlated:
         self.op_is_kernel = ran.kind == OperationKind.KERNEL
         self.call_ns = trace.calls.end_ns - trace.calls.start_ns
         self._user_frame = nearest(trace.stacks.caller, trace.stacks.is_users)
+
+    @cached_property
+    def finished(self) -> Bools:
+        """The spans whose own figures count here."""
+        return np.ones(len(self.trace.spans), bool)
+
+    def so_far(self, name: str, by_span: Floats) -> Floats:
+        """A sum over each span's whole life, given its part in this trace."""
+        return by_span
+
+    def short_names(self, kernels: list[str]) -> list[str]:
+        return shorten_all(kernels)
 
     def user_frame(self, stack: Ints) -> Ints:
         """The innermost frame of the user's code in each stack."""
@@ -44,7 +62,7 @@ class Correlated:
 
     @cached_property
     def call_costs(self) -> CallCosts:
-        return split_calls(self.trace, self.user_frame(self.trace.calls.stack))
+        return split_calls(self.trace, self.user_frame(self.trace.calls.stack), self.usual_launch_ns)
 
     @cached_property
     def op_share(self) -> Floats:
@@ -58,7 +76,7 @@ class Correlated:
         ran = self.trace.operations
         which, first = factorize(ran.kind, ran.name, ran.direction)
         names = self.trace.texts[ran.name[first]]
-        short = iter(shorten_all(names[self.op_is_kernel[first]].tolist()))
+        short = iter(self.short_names(names[self.op_is_kernel[first]].tolist()))
         labels = [
             next(short)
             if kind == OperationKind.KERNEL
@@ -84,7 +102,8 @@ class Correlated:
     def host_ns(self) -> Floats:
         """Host time by stack. A borrowed call's caller was sampled meanwhile, so it adds nothing."""
         calls = self.trace.calls
-        return self.sampled_ns + sum_by(calls.stack, np.where(calls.borrowed, 0, self.call_ns), len(self.trace.stacks))
+        exact_ns = np.clip(calls.end_ns - self.since_ns, 0, self.call_ns) if self.since_ns else self.call_ns
+        return self.sampled_ns + sum_by(calls.stack, np.where(calls.borrowed, 0, exact_ns), len(self.trace.stacks))
 
     @cached_property
     def op_transfer_host_ns(self) -> Floats:
@@ -118,7 +137,7 @@ class Correlated:
             sums[f"{direction.name.lower()}_bytes"] = sum_by(op_group[rows], ran.bytes[rows], groups)
         if not self.traced:
             sums = {name: np.full(groups, np.nan) for name in sums}
-        new_bytes = np.where(blocks.start_ns == BEFORE, 0, blocks.bytes)
+        new_bytes = np.where(blocks.start_ns < self.since_ns, 0, blocks.bytes)
         tracked = self.trace.measured("host_memory", "device_memory", "kokkos")
         return {
             **sums,

@@ -9,7 +9,7 @@ from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.frames import data_frame
 from gpuprof_nb.analysis.groups import factorize, nearest, statistics, sum_by, sum_known
 from gpuprof_nb.model.schema import SpanKind
-from gpuprof_nb.model.table import NONE, Ints, lookup
+from gpuprof_nb.model.table import NONE, Floats, Ints, lookup
 
 
 def kernels(events: Correlated) -> pd.DataFrame:
@@ -28,9 +28,15 @@ def _labelled(events: Correlated, block_of_op: Ints) -> dict[str, Any]:
     group, first = factorize(spans.label[blocks])
     count = len(first)
     block_of_kernel = np.where(events.op_is_kernel, block_of_op, NONE)
-    launches = sum_by(group, sum_by(block_of_kernel, 1, len(spans))[blocks], count)
+    finished = events.finished[blocks]
+
+    def in_blocks(name: str, block: Ints, values: Any) -> Floats:
+        return events.so_far(name, sum_by(block, values, len(spans)))[blocks] * finished
+
+    launches = sum_by(group, in_blocks("launches", block_of_kernel, 1), count)
     # Kokkos runs some kernels as a memset. A label with no launches gets the time of those.
-    kernel_ns, any_ns = (sum_by(each, events.op_ns, len(spans))[blocks] for each in (block_of_kernel, block_of_op))
+    kernel_ns = in_blocks("kernel_ns", block_of_kernel, events.op_ns)
+    any_ns = in_blocks("operation_ns", block_of_op, events.op_ns)
     by_cupti = sum_by(group, any_ns, count) > 0
     # With CUPTI on, a block that launched nothing ran on the host.
     by_events = (sum_by(group, ~np.isnan(spans.event_ns[blocks]), count) > 0) & (not events.traced)
@@ -43,9 +49,9 @@ def _labelled(events: Correlated, block_of_op: Ints) -> dict[str, Any]:
     return {
         "name": names,
         "timer": np.select([by_cupti, by_events], ["cupti", "cuda_event"], "host").astype(object),
-        "count": sum_by(group, 1, count),
+        "count": sum_by(group, finished, count),
         "launches": launches if events.traced else np.full(count, np.nan),
-        **{f"{name}_s": values for name, values in statistics(group, took_ns, count).items()},
+        **{f"{name}_s": values for name, values in statistics(np.where(finished, group, NONE), took_ns, count).items()},
         "flops": sum_known(group, spans.flops[blocks], count),
         "full_name": names,
         **dict.fromkeys(("grid", "block"), np.full(count, None)),

@@ -67,23 +67,26 @@ def region_tree(events: Correlated, paths: RegionPaths | None = None) -> pd.Data
     is_leaf = leaf != NONE
     count = len(nodes)
 
-    timed = np.concatenate([paths.own_node, leaf])
-    op_host_ns = _op_host_ns(events)
+    own_node = np.where(events.finished, paths.own_node, NONE)
+    timed = np.concatenate([own_node, leaf])
+    op_host_ns = operation_host_ns(events)
     host = statistics(timed, np.concatenate([spans.end_ns - spans.start_ns, op_host_ns]), count)
-    self_ns = np.concatenate([_self_ns(events, paths.own, is_leaf), op_host_ns])
+    self_ns = np.concatenate([_self_ns(events, own_node != NONE, is_leaf), op_host_ns])
     activity = events.activity(
         np.where(is_leaf, leaf, paths.op_parent), lookup(span_node, trace.allocations.span, NONE), count
     )
     columns = _columns(nodes, activity, sum_by(timed, 1, count), host, sum_known(timed, self_ns, count) * NS)
-    columns["event_s"] = sum_known(paths.own_node, spans.event_ns, count) * NS
+    columns["event_s"] = sum_known(own_node, spans.event_ns, count) * NS
     columns["flops"] = nodes.with_children(sum_known(span_node, spans.flops, count))
     _charge_sections(events, np.where(spans.kind == SpanKind.SECTION, span_node, NONE), columns)
     for name, values in counters.by_span(trace).items():
-        columns[name] = counters.combine(name, paths.own_node, values, count)
-    return nodes.table(
-        columns
-        | counters.rates(columns, np.where(columns["host_mean_s"] >= _SHORTEST_RATED_S, columns["host_s"], np.nan))
-    )
+        # Of an unfinished span, this is all so far. Other counters have no value yet, or just this window's amounts.
+        columns[name] = counters.combine(name, own_node if name == "gpu_energy_j" else paths.own_node, values, count)
+    return nodes.table(columns | rates(columns))
+
+
+def rates(columns: dict[str, Floats]) -> dict[str, Floats]:
+    return counters.rates(columns, np.where(columns["host_mean_s"] >= _SHORTEST_RATED_S, columns["host_s"], np.nan))
 
 
 def call_tree(events: Correlated) -> pd.DataFrame:
@@ -99,7 +102,7 @@ def call_tree(events: Correlated) -> pd.DataFrame:
     leaf = nodes.add_operations(events, op_parent, ~hidden)
     count = len(nodes)
 
-    op_host_ns = _op_host_ns(events)
+    op_host_ns = operation_host_ns(events)
     host = statistics(leaf, op_host_ns, count)
     own_ns = sum_by(frame_node, events.host_ns, count) - sum_by(op_parent, np.nan_to_num(op_host_ns) * ~hidden, count)
     self_s = np.where(np.array(nodes.kind, object) == "function", np.maximum(own_ns, 0) * NS, host["total"])
@@ -122,7 +125,7 @@ def _as_timemory_names(trace: Trace, row: int) -> str | None:
     return f"kokkos/dev{spans.device[row]}/{trace.strings[spans.label[row]]}" if spans.device[row] >= 0 else None
 
 
-def _op_host_ns(events: Correlated) -> Floats:
+def operation_host_ns(events: Correlated) -> Floats:
     """NaN where the call was not seen, or was on a library's thread while its caller's clock ran on."""
     call_ns = np.where(events.trace.calls.borrowed, np.nan, events.call_ns)
     return np.asarray(lookup(call_ns, events.trace.operations.call, np.nan) * events.op_share)
@@ -137,7 +140,7 @@ def _self_ns(events: Correlated, own: Bools, is_leaf: Bools) -> Floats:
     parent = parent[inside]
     start = np.maximum(np.concatenate([spans.start_ns, calls.start_ns])[inside], spans.start_ns[parent])
     end = np.minimum(np.concatenate([spans.end_ns, calls.end_ns])[inside], spans.end_ns[parent])
-    return spans.end_ns - spans.start_ns - union_by_group(parent, start, end, len(spans))
+    return spans.end_ns - spans.start_ns - events.so_far("in_children", union_by_group(parent, start, end, len(spans)))
 
 
 def _columns(

@@ -20,6 +20,7 @@ class CallCosts:
     wait_ns: Ints
     transfer_ns: Ints
     owner: Ints  # the call itself; for a wait that completes a copy, that copy's call
+    usual_launch_ns: int | None  # if the queue was ever full
 
 
 def is_transfer(operations: Operations) -> Bools:
@@ -27,7 +28,7 @@ def is_transfer(operations: Operations) -> Bools:
     return found
 
 
-def split_calls(trace: Trace, site: Ints) -> CallCosts:
+def split_calls(trace: Trace, site: Ints, usual_launch_ns: int | None = None) -> CallCosts:
     """`site` tells apart the places in the user's code that made the calls."""
     calls, ran = trace.calls, trace.operations
     start, end = calls.start_ns, calls.end_ns
@@ -54,9 +55,10 @@ def split_calls(trace: Trace, site: Ints) -> CallCosts:
     # Freeing and loading may synchronise. They did if the GPU had run dry by their end.
     drained = np.isin(calls.kind, (CallKind.FREE, CallKind.LOAD)) & ~pending.covers(end)
 
-    wait = np.where(completes | blocked_copy | drained, before_own_work, _queue_waits(trace))
+    queue_waits, usual_launch_ns = _queue_waits(trace, usual_launch_ns)
+    wait = np.where(completes | blocked_copy | drained, before_own_work, queue_waits)
     wait = np.where((calls.kind == CallKind.SYNC) & ~completes, end - start, wait)
-    return CallCosts(wait, np.where(transfers | completes, end - start - wait, 0), owner)
+    return CallCosts(wait, np.where(transfers | completes, end - start - wait, 0), owner, usual_launch_ns)
 
 
 def _pending_work(trace: Trace) -> Coverage:
@@ -71,8 +73,8 @@ def _pending_work(trace: Trace) -> Coverage:
     return Coverage(start, end)
 
 
-def _queue_waits(trace: Trace) -> Ints:
-    """What each launch took beyond the usual while the driver's queue was full."""
+def _queue_waits(trace: Trace, usual: int | None) -> tuple[Ints, int | None]:
+    """What each launch took beyond the usual while the driver's queue was full; and the usual."""
     calls, ran = trace.calls, trace.operations
     took = calls.end_ns - calls.start_ns
     work_ends = np.full(len(calls) + 1, -1)
@@ -82,6 +84,6 @@ def _queue_waits(trace: Trace) -> Ints:
     finished = np.searchsorted(np.sort(work_ends[:-1][queued], kind="stable"), calls.start_ns)
     behind = queued & (started - finished >= _DEEP_QUEUE)
     if not behind.any():
-        return np.zeros(len(calls), np.int64)
-    usual = int(np.median(took[queued & ~behind]))
-    return np.where(behind & (took > 2 * usual), took - usual, 0)
+        return np.zeros(len(calls), np.int64), usual
+    usual = usual or int(np.median(took[queued & ~behind]))
+    return np.where(behind & (took > 2 * usual), took - usual, 0), usual

@@ -6,7 +6,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import asdict
+from contextlib import closing
+from dataclasses import asdict, replace
 from types import FrameType
 from typing import ClassVar
 
@@ -17,9 +18,10 @@ from gpuprof_nb.record import labels, native, out_of_memory, registry, sources
 from gpuprof_nb.record.components.base import Component, UnavailableError
 from gpuprof_nb.record.cuda import driver, link
 from gpuprof_nb.record.native import core
+from gpuprof_nb.record.private_spool import PrivateSpool
 from gpuprof_nb.record.ranks import launcher
 from gpuprof_nb.record.raw import layout
-from gpuprof_nb.record.raw.code import lines_seen
+from gpuprof_nb.record.raw.code import lines_seen, statement_lines
 from gpuprof_nb.record.session import Session
 from gpuprof_nb.record.settings import settings_in_force
 
@@ -42,6 +44,7 @@ class Recording:
         self.interrupt: BaseException | None = None
         self._components: list[Component] = []
         self._statement = 0
+        self._spool = PrivateSpool(self.settings["max_memory"])
 
     def start(self, caller: FrameType) -> None:
         """Record what `caller` runs from here on."""
@@ -53,6 +56,7 @@ class Recording:
         self._main_thread = threading.get_native_id()
         self._started = time_of_day()
         self._earlier_error = id(sys.exception())
+        self._origin_ns = core.now_ns()  # for now
         self.session.caller = caller
         try:
             labels.announce()
@@ -63,10 +67,10 @@ class Recording:
                     self._start_component(name)
             if self.settings["log"]:
                 core.echo_start()
+            self._spool.start(self._info(), self._main_path)
             for component in self._components:
                 component.begin()
         except BaseException:
-            self._origin_ns = core.now_ns()
             self.stop(interrupted=True)
             raise
         finally:
@@ -92,15 +96,15 @@ class Recording:
             for component in self._components:
                 self._guarded(component.name, component.drain)
             end_ns = core.now_ns() if self.session.drained_work else body_end_ns
+            self._spool.stop()
             for component in reversed(self._components):
                 self._guarded(component.name, component.stop)
         finally:
             Recording.active = None
             core.counters_stop()
             data, over_cap = core.stop()
-        raw = layout.parse(data)
-        self._describe(raw, body_end_ns, end_ns, over_cap)
-        return raw
+        with closing(self._spool):
+            return self._describe(layout.parse(data), body_end_ns, end_ns, over_cap)
 
     def hurry(self) -> None:
         """Ends the wait for the GPU."""
@@ -134,24 +138,13 @@ class Recording:
             self.interrupt = interrupt
             self.hurry()
 
-    def _describe(self, raw: layout.RawRecording, body_end_ns: int, end_ns: int, over_cap: int) -> None:
+    def _info(self) -> RunInfo:
         session = self.session
-        if over_cap:
-            session.warn(
-                f"The recording reached max_memory ({self.settings['max_memory']:,} bytes), "
-                f"so {over_cap:,} records were dropped and its totals are too low. "
-                "Arrays that were freed later appear alive. "
-                "Raise kp.settings.max_memory, or profile a shorter run."
-            )
-        files = sources.describe(lines_seen(raw), self._main_path, statement_lines(raw))
-        main_file = files[self._main_path]["name"]
-        info = RunInfo(
+        main_file = sources.describe({}, self._main_path, set())[self._main_path]["name"]
+        return RunInfo(
             name=main_file if self._name is None else self._name,
             started=self._started,
             components=session.running,
-            body_ns=body_end_ns - self._origin_ns,
-            wall_ns=end_ns - self._origin_ns,
-            dropped=session.dropped + over_cap,
             warnings=session.warnings,
             filter=self.settings["filter"],
             main_file=main_file,
@@ -159,20 +152,33 @@ class Recording:
             thread_names={str(each.native_id): each.name for each in threading.enumerate()},
             device_names={str(device): driver.device_name(device) for device in driver.devices_in_use()},
             pool_bytes_at_start=session.pool_bytes_at_start,
-            link_bytes_per_s=link.link_bytes_per_s(),
-            **out_of_memory.describe(files, self._earlier_error),
             place=launcher.place(os.environ),
             epoch_ns=time.time_ns() - (core.now_ns() - self._origin_ns),
         )
-        raw.facts["void_counters"] = sorted(session.void_counters)
-        raw.facts.update(
-            info=asdict(info), origin_ns=self._origin_ns, files=files, main_path=self._main_path, over_cap=over_cap
+
+    def _describe(self, raw: layout.RawRecording, body_end_ns: int, end_ns: int, over_cap: int) -> layout.RawRecording:
+        for sentence in self._spool.warnings(over_cap):
+            self.session.warn(sentence)
+        info = replace(
+            self._info(),
+            body_ns=body_end_ns - self._origin_ns,
+            wall_ns=end_ns - self._origin_ns,
+            dropped=self.session.dropped + over_cap,
+            link_bytes_per_s=link.link_bytes_per_s(),
         )
-
-
-def statement_lines(raw: layout.RawRecording) -> set[int]:
-    begins = raw.of_kind(layout.Kind.SPAN_BEGIN)
-    return {int(raw.strings[name] or 0) for name in begins["name"][begins["variant"] == SpanKind.STATEMENT]}
+        raw.facts = {
+            "info": asdict(info),
+            "origin_ns": self._origin_ns,
+            "main_path": self._main_path,
+            "over_cap": over_cap,
+            "void_counters": sorted(self.session.void_counters),
+        }
+        if folded := self._spool.folded(raw):
+            raw = folded
+        else:
+            raw.facts["files"] = sources.describe(lines_seen(raw), self._main_path, statement_lines(raw))
+        raw.facts["info"].update(out_of_memory.describe(raw.facts["files"], self._earlier_error))
+        return raw
 
 
 def _forget_in_child() -> None:

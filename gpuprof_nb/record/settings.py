@@ -59,6 +59,8 @@ SETTINGS = {
     "output_path": _plain("", values.path, "A folder in which to save every profile."),
     "time_output": _plain(False, values.flag, "Save every profile in a folder named after its date and time."),
     "max_memory": _plain(1 << 30, values.size, "The most memory that a recording's events may take."),
+    "rank_timeline": _plain(False, values.flag, "Bring every rank's events, for a timeline, and not just its totals."),
+    "rank_timeout": _plain(30.0, values.seconds, "How many seconds to wait for the profile of a rank that is late."),
     "cupti_library": _plain(
         "", values.library, "The libcupti to use, in place of the one that is loaded or installed."
     ),

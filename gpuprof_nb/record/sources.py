@@ -26,19 +26,25 @@ FOLDERS_KEY = "gpuprof_nb.library_folders"
 
 _OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _TYPED_IN = ("<stdin", "<python-input", "<console")
+_MOST_CELLS = 500
+_cells_found: dict[str, tuple[object, Cell]] = {}
 
 
 def describe(
-    seen: dict[str, set[int]], main_path: str, main_lines: set[int], other_folders: Sequence[str] = ()
+    seen: dict[str, set[int]],
+    main_path: str,
+    main_lines: set[int],
+    other_folders: Sequence[str] = (),
+    cells: dict[str, Cell] | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """For each path, its `name` in reports; and for the user's files, their `lines`."""
+    """For each path, its `name` in reports; and for the user's files, their `lines`. `cells` are another process's."""
     seen = {main_path: set(), **seen}
     seen[main_path] = seen[main_path] | main_lines
     folders = [*other_folders, *library_folders()]
     files: dict[str, dict[str, Any]] = {}
     taken: set[str] = set()
     for path, numbers in seen.items():
-        cell = find_cell(path)
+        cell = find_cell(path) if cells is None else cells.get(path)
         if cell:
             # Cells that are run without history all have the same number.
             names = (cell.name if n == 1 else f"{cell.name} ({n})" for n in range(1, len(seen) + 1))
@@ -53,6 +59,19 @@ def describe(
             lines = {str(n): _storable(linecache.getline(path, n).rstrip()) for n in sorted(numbers) if n > 0}
             files[path] = {"name": _storable(path), "lines": lines}
     return files
+
+
+def recent_cells(main_path: str) -> dict[str, Cell]:
+    """By path. IPython keeps each cell in linecache, in an entry that is new each time it runs."""
+    global _cells_found
+    entries = dict(linecache.cache)
+    found: dict[str, tuple[object, Cell]] = {}
+    for path in [*list(entries)[-_MOST_CELLS:], main_path]:
+        entry, cell = _cells_found.get(path, (None, None))
+        if cell := cell if cell and entry is entries.get(path) else find_cell(path):
+            found[path] = entries.get(path), cell
+    _cells_found = found
+    return {path: cell for path, (_, cell) in found.items()}
 
 
 def _storable(text: str) -> str:

@@ -1,5 +1,6 @@
 // A stand-in for libcupti, for what a real one will not produce on demand: bad timestamps, dropped
 // records, a second device, a rival subscriber. It shows nothing about real GPUs.
+#include <pthread.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -46,7 +47,9 @@ static void (*take)(void*, uint32_t, uint8_t*, size_t, size_t);
 static uint64_t (*clock_ns)(void);
 static uint8_t* buffer;
 static size_t size, used;
-static uint32_t correlation;
+static _Atomic uint32_t calls;
+static _Thread_local uint32_t correlation;
+static pthread_mutex_t buffer_lock = PTHREAD_MUTEX_INITIALIZER;
 
 int cuptiGetVersion(uint32_t* out) { return *out = version, 0; }
 int cuptiGetResultString(int result, const char** text) { return *text = "stand-in error", 0; }
@@ -68,18 +71,25 @@ int cuptiActivityGetNextRecord(uint8_t* records, size_t valid, uint8_t** record)
     return *record < records + valid ? 0 : 12;
 }
 
-int cuptiActivityFlushAll(uint32_t flags) {
+static void hand_over(void) {
     if (buffer) take(0, 0, buffer, size, used);
     buffer = 0;
-    return 0;
+}
+
+int cuptiActivityFlushAll(uint32_t flags) {
+    pthread_mutex_lock(&buffer_lock);
+    hand_over();
+    return pthread_mutex_unlock(&buffer_lock);
 }
 
 static void deliver(const void* record, size_t bytes) {
     size_t most;
-    if (buffer && used + RECORD_BYTES > size) cuptiActivityFlushAll(0);
+    pthread_mutex_lock(&buffer_lock);
+    if (buffer && used + RECORD_BYTES > size) hand_over();
     if (!buffer) lend(&buffer, &size, &most), used = 0;
     memcpy(memset(buffer + used, 0, RECORD_BYTES), record, bytes);
     used += RECORD_BYTES;
+    pthread_mutex_unlock(&buffer_lock);
 }
 
 uint64_t now(void) { return clock_ns(); }
@@ -87,7 +97,7 @@ uint64_t now(void) { return clock_ns(); }
 // A driver call that returns at `until`.
 static void call(uint32_t id, const void* parameters, uintptr_t device, uint64_t until) {
     int result = 0;
-    Call data = {0, "", parameters, &result, "", (void*)device, 0, 0, ++correlation};
+    Call data = {0, "", parameters, &result, "", (void*)device, 0, 0, correlation = ++calls};
     callback(0, 1, id, &data);
     while (now() < until) continue;
     data.site = 1;
@@ -101,6 +111,11 @@ void launch(const char* name, uint32_t device, uint32_t stream, uint64_t start, 
     Kernel kernel = {10, 0, 255, {0}, start, end, 0, device, 0, stream, {2147483647, 65535, 3}, {1024, 2, 64},
                      48 << 10, 179 << 10, {0}, correlation, 0, name};
     deliver(&kernel, sizeof kernel);
+}
+
+// Each runs for 1 us, 2 us after its launch.
+void launch_many(const char* name, uint64_t count) {
+    for (uint64_t start; count-- > 0;) start = now() + 2000, launch(name, 0, 7, start, start + 1000);
 }
 
 void download(uint64_t from, uint64_t bytes, int pinned, uint64_t start, uint64_t end) {

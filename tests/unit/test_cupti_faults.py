@@ -5,36 +5,22 @@ import math
 import operator
 import threading
 import time
-from ctypes import c_char_p, c_int, c_uint32, c_uint64
+from ctypes import c_int, c_uint32, c_uint64
 from functools import partial
 
 import pytest
 
 import gpuprof_nb as kp
-from support.native import build
+from support.native import stand_in_gpu
 from support.tables import line_with, only
 
 MS = 1_000_000
 
 
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    return build("stand_in_cupti", tmp_path_factory.mktemp("cupti"))
-
-
 @pytest.fixture
-def gpu(library):
-    kp.settings.cupti_library = library
-    kp.settings.components = "-cuda_event"
-    loaded = ctypes.CDLL(library)
-    loaded.now.restype = c_uint64
-    loaded.launch.argtypes = c_char_p, c_uint32, c_uint32, c_uint64, c_uint64
-    loaded.download.argtypes = c_uint64, c_uint64, c_int, c_uint64, c_uint64
-    loaded.allocate.argtypes = c_uint32, c_uint64, c_uint64
-    loaded.release.argtypes = (c_uint64,)
-    yield loaded
-    c_int.in_dll(loaded, "taken").value = 0
-    c_uint32.in_dll(loaded, "version").value = 130000
+def gpu(tmp_path_factory):
+    with stand_in_gpu(tmp_path_factory.getbasetemp()) as loaded:
+        yield loaded
 
 
 def test_work_on_two_devices_is_all_reported(gpu):

@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 import threading
-import time
 import weakref
 
 import numpy as np
@@ -150,18 +149,6 @@ def test_an_interrupt_of_the_profiler_reaches_the_user_and_leaves_nothing_claime
     assert later.warnings == []
 
 
-def test_past_the_memory_cap_records_are_dropped_and_counted():
-    kp.settings.max_memory = "1 MiB"
-    with kp.profile("wall_clock") as profile:
-        for _ in range(50_000):
-            with kp.region("r"):
-                pass
-    kept = profile.tree()["count"].sum()
-    assert kept * 2 * 48 == pytest.approx(1 << 20, rel=0.1)
-    assert profile.summary()["dropped"] == 2 * (50_000 - kept)
-    assert ["max_memory" in warning for warning in profile.warnings] == [True]
-
-
 def test_history_is_bounded(monkeypatch):
     for number in range(25):
         with kp.profile("wall_clock", name=str(number)):
@@ -267,16 +254,3 @@ def test_without_native_code_annotations_run_and_files_open_but_recording_is_ref
         "try: kp.profile()\nexcept kp.ProfileError as error: print(error)"
     )
     assert said.startswith("saved\nThe native collector did not load")
-
-
-def test_past_the_cap_no_region_grows_and_names_are_bounded_too():
-    kp.settings.max_memory = "1 MiB"
-    with kp.profile() as profile:
-        with kp.region("short"):
-            for _ in range(20_000):
-                np.empty(1)
-        for number in range(50_000):
-            kp.mark(f"step {number}")
-        time.sleep(0.5)
-    assert profile.tree().host_s[0] < profile.summary()["wall_s"] - 0.5
-    assert len(profile._trace.strings) < 12_000

@@ -31,6 +31,31 @@ size_t gp_backlog_bytes(void);
 // Hands over what has been recorded since the last call. One thread at a time may call it.
 void gp_take_chunks(void (*sink)(void* context, const void* bytes, size_t size), void* context);
 
+// --- The private spool of a recording from Python ---
+
+typedef struct {
+    const char* folder;               // made when it is first needed, in a folder that only this user can enter
+    const char* facts;                // a JSON object
+    const char* const* fold_command;  // ends with a null pointer
+    size_t max_bytes;                 // past this, the files are folded
+    size_t file_bytes;
+    size_t most_on_disk;
+} GpSpoolPlan;
+
+typedef struct {
+    int in_files;  // the recording's first part is only there
+    int failure;   // an errno, or ECHILD if the command did not fold
+    int64_t held_back_ns;
+} GpSpoolOutcome;
+
+// From here on it is the spool that takes the chunks.
+void gp_spool_start(const GpSpoolPlan* plan);
+GpSpoolOutcome gp_spool_stop(void);
+// Hands over the chunks that it took and still has in memory.
+void gp_spool_take(void (*sink)(void* context, const void* bytes, size_t size), void* context);
+// Until then other processes see that the folder is in use.
+void gp_spool_unlock(void);
+
 // --- Who is calling ---
 
 typedef struct {

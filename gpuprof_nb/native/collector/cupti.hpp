@@ -26,6 +26,8 @@ struct Cupti {
 };
 
 const Cupti& cupti();
+// For a thread that runs beside the starts and stops.
+void flush_running_cupti();
 
 namespace calls {
 void enable(CUpti_SubscriberHandle subscriber, int features);

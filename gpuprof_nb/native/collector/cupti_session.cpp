@@ -2,10 +2,12 @@
 #include <dlfcn.h>
 
 #include <cstdio>
+#include <mutex>
 
 #include "collector.h"
 #include "cupti.hpp"
 #include "streams.hpp"
+#include "support.hpp"
 
 namespace gpuprof {
 namespace {
@@ -18,6 +20,17 @@ uint32_t api_version = 0;
 CUpti_SubscriberHandle subscriber = nullptr;
 bool tracing_activity = false;
 char last_error[512] = "";
+
+struct Flushing {
+    std::mutex mutex;
+    bool allowed = false;
+};
+
+void allow_flushing(bool allowed) {
+    auto& flushing = process_wide<Flushing>();
+    const std::lock_guard guard(flushing.mutex);
+    flushing.allowed = allowed;
+}
 
 void set_error(const char* text) { (void)std::snprintf(last_error, sizeof last_error, "%s", text); }
 
@@ -45,6 +58,12 @@ int subscribe() {
 }  // namespace
 
 const Cupti& cupti() { return functions; }
+
+void flush_running_cupti() {
+    auto& flushing = process_wide<Flushing>();
+    const std::lock_guard guard(flushing.mutex);
+    if (flushing.allowed && !streams::capture_open()) activity::flush();
+}
 
 }  // namespace gpuprof
 
@@ -77,6 +96,7 @@ int gp_cupti_start(int features, size_t buffer_bytes) {
     calls::enable(subscriber, features);
     tracing_activity = (features & GP_TRACE_ACTIVITY) != 0;
     const CUptiResult result = tracing_activity ? activity::enable(buffer_bytes) : CUPTI_SUCCESS;
+    allow_flushing(tracing_activity);
     if (result == CUPTI_SUCCESS) return result;
     gp_cupti_stop(GP_CUPTI_FINALIZE);
     return fail(result);
@@ -91,6 +111,7 @@ void gp_cupti_evict() {
 GpCuptiOutcome gp_cupti_stop(int how) {
     GpCuptiOutcome outcome{};
     if (subscriber == nullptr) return outcome;
+    allow_flushing(false);
     if (tracing_activity && how != GP_CUPTI_LEAVE_TO_OTHER) outcome.dropped = activity::flush_and_disable();
     const bool capturing = streams::capture_open();
     functions.cuptiUnsubscribe(subscriber);

@@ -27,6 +27,9 @@ static_assert(sizeof(GpRecord) == 48 && sizeof(GpChunkHeader) == 16);
 constexpr uint32_t kChunkRecords = 1024;
 constexpr size_t kStringOverheadBytes = 96;
 constexpr size_t kMostSpareChunks = 512;
+// If no room comes in this time, none will.
+constexpr int64_t kLongestWaitNs = 30'000'000'000;
+constexpr timespec kPollPeriod{0, 500'000};
 
 struct Chunk {
     uint32_t count = 0;
@@ -60,6 +63,8 @@ struct ThreadLog {
     uint32_t thread = static_cast<uint32_t>(syscall(SYS_gettid));
     std::atomic<bool> in_driver{false};
     std::atomic<bool> exited{false};
+
+    [[nodiscard]] bool is_full() const { return chunks.empty() || chunks.back()->count == kChunkRecords; }
 };
 
 struct Log {
@@ -76,7 +81,11 @@ struct Log {
     SpinLock spare_lock;
     std::vector<std::unique_ptr<Chunk>> spare;
 
-    int64_t max_bytes = 0;
+    std::atomic<int64_t> max_table_bytes{0};
+    std::atomic<int64_t> max_backlog_bytes{0};
+    std::atomic<bool> waits_for_room{false};
+    std::atomic<int64_t> waited_ns{0};
+    std::atomic<int64_t> waited_until_ns{0};
     std::atomic<int64_t> bytes_held{0};
     std::atomic<int64_t> table_bytes{0};
     std::atomic<uint64_t> over_cap{0};
@@ -120,12 +129,31 @@ ThreadLog& thread_log() {
     return known != nullptr ? *known : new_thread_log();
 }
 
+// False if none came. It lets go of the thread's lock meanwhile, so that its chunks can be taken.
+bool wait_for_room(Log& log, ThreadLog& thread) {
+    const auto has_room = [&] { return log.bytes_held < log.max_backlog_bytes; };
+    const int64_t start_ns = gp_now_ns();
+    thread.lock.unlock();
+    while (log.waits_for_room && !has_room()) {
+        syscall(SYS_nanosleep, &kPollPeriod, nullptr);  // which, unlike the library's, no thread is cancelled in
+        if (gp_now_ns() - start_ns > kLongestWaitNs) log.waits_for_room = false;
+    }
+    const int64_t end_ns = gp_now_ns();
+    log.waited_ns += end_ns - std::max(start_ns, log.waited_until_ns.exchange(end_ns));
+    thread.lock.lock();
+    return log.waits_for_room || has_room();
+}
+
 [[gnu::noinline]] bool add_chunk(ThreadLog& thread, const GpRecord& record) {
     Log& log = process_wide<Log>();
     // Stacks refer to their callers by position, so frames are kept even past the cap.
-    if (log.bytes_held >= log.max_bytes && record.kind != GP_FRAME) {
-        ++log.over_cap;
-        return false;
+    if (log.bytes_held >= log.max_backlog_bytes && record.kind != GP_FRAME) {
+        // CUPTI must not wait, as the spool's thread flushes it. Holding back the launches is enough.
+        const bool from_gpu = record.kind >= GP_KERNEL && record.kind <= GP_MEMSET;
+        if (log.waits_for_room ? !from_gpu && !wait_for_room(log, thread) : log.bytes_held >= log.max_backlog_bytes) {
+            ++log.over_cap;
+            return false;
+        }
     }
     log.bytes_held += static_cast<int64_t>(sizeof(Chunk));
     const std::lock_guard guard(log.spare_lock);
@@ -160,6 +188,14 @@ std::string interned(uint32_t id) {
 }
 
 void set_record_watcher(void (*watcher)(const GpRecord&)) { record_watcher = watcher; }
+
+void limit_backlog(size_t bytes, bool wait) {
+    Log& log = process_wide<Log>();
+    log.max_backlog_bytes = static_cast<int64_t>(std::min<size_t>(bytes, INT64_MAX));
+    log.waits_for_room = wait;
+}
+
+int64_t held_back_ns() { return process_wide<Log>().waited_ns; }
 
 GpOrigin python_origin() {
     const auto reader = origin_reader.load(std::memory_order_acquire);
@@ -201,7 +237,9 @@ int gp_start(size_t max_bytes) {
     log.strings_taken = 0;
     log.bytes_held = 0;
     log.table_bytes = 0;
-    log.max_bytes = static_cast<int64_t>(std::min<size_t>(max_bytes, INT64_MAX));
+    limit_backlog(max_bytes, false);
+    log.max_table_bytes = log.max_backlog_bytes.load();
+    log.waited_ns = 0;
     log.over_cap = 0;
     record_watcher = nullptr;
     log.last_span = 0;
@@ -219,8 +257,7 @@ void gp_append(const GpRecord* record) {
         if (const auto watcher = record_watcher.load(std::memory_order_relaxed)) watcher(*record);
         ThreadLog& thread = thread_log();
         const std::lock_guard guard(thread.lock);
-        const bool full = thread.chunks.empty() || thread.chunks.back()->count == kChunkRecords;
-        if (full && !add_chunk(thread, *record)) return;
+        if (thread.is_full() && !add_chunk(thread, *record)) return;
         Chunk& chunk = *thread.chunks.back();
         chunk.records[chunk.count++] = *record;
     });
@@ -251,7 +288,7 @@ uint32_t gp_intern(const char* text, size_t length) {
 int gp_room_in_tables(size_t bytes) {
     Log& log = process_wide<Log>();
     log.table_bytes += static_cast<int64_t>(bytes);
-    if (log.table_bytes <= log.max_bytes) return 1;
+    if (log.table_bytes <= log.max_table_bytes) return 1;
     ++log.over_cap;
     return 0;
 }

@@ -15,10 +15,16 @@ namespace {
 
 constexpr size_t kBufferBytes = 4096;
 
+size_t largest_file() {
+    rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    return limit.rlim_cur;
+}
+
 struct Writer {
     int file;
     size_t& size;
-    size_t limit;
+    size_t limit = largest_file();
     int failure = 0;
     std::string small_pieces{};
 
@@ -70,16 +76,12 @@ int Spool::create(const std::string& folder, const std::string& program) {
 }
 
 int Spool::append(const std::string& facts) {
-    rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
-    getrlimit(RLIMIT_FSIZE, &limit);
     // Opened each time, as a program may close every descriptor and use the numbers again.
-    Writer writer{open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC), size_, limit.rlim_cur};
+    Writer writer{open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC), size_};
     if (writer.file < 0) return errno;
     const auto add_facts = [&] {
-        const GpChunkHeader header{
-            {'K', 'P', 'C', 'H'}, GP_LAYOUT_VERSION, GP_CHUNK_FACTS, 0, static_cast<uint32_t>(facts.size())};
-        Writer::add(&writer, &header, sizeof header);
-        Writer::add(&writer, facts.data(), facts.size());
+        const std::string chunk = facts_chunk(facts);
+        Writer::add(&writer, chunk.data(), chunk.size());
     };
     // The first chunk says what the file is. Later facts follow the records that they speak for.
     const bool is_first = size_ == 0;
@@ -89,6 +91,22 @@ int Spool::append(const std::string& facts) {
     writer.flush();
     close(writer.file);
     return writer.failure;
+}
+
+int append_whole(const std::string& path, size_t size, const std::string& bytes) {
+    const auto before = static_cast<off_t>(size);
+    Writer writer{open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | (size == 0 ? O_CREAT : 0), 0600), size};
+    if (writer.file < 0) return errno;
+    writer.write_now(bytes.data(), bytes.size());
+    if (writer.failure != 0 && ftruncate(writer.file, before) != 0) writer.failure = errno;
+    close(writer.file);
+    return writer.failure;
+}
+
+std::string facts_chunk(const std::string& json) {
+    const GpChunkHeader header{
+        {'K', 'P', 'C', 'H'}, GP_LAYOUT_VERSION, GP_CHUNK_FACTS, 0, static_cast<uint32_t>(json.size())};
+    return std::string(reinterpret_cast<const char*>(&header), sizeof header) + json;
 }
 
 std::string as_json(const std::string& text) {

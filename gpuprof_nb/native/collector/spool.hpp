@@ -21,6 +21,9 @@ private:
     size_t size_ = 0;
 };
 
+// Creates the file if it has no size yet. Returns 0 or an errno, and then the file is as it was.
+int append_whole(const std::string& path, size_t size, const std::string& bytes);
+std::string facts_chunk(const std::string& json);
 std::string as_json(const std::string& text);
 std::string as_json(const std::vector<std::string>& texts);
 

@@ -13,6 +13,7 @@ bool add_spans(PyObject* module);
 bool add_span_log(PyObject* module);
 bool add_counters(PyObject* module);
 bool add_gpu(PyObject* module);
+bool add_spool(PyObject* module);
 bool add_cupy_memory(PyObject* module);
 bool add_numpy_memory(PyObject* module);
 

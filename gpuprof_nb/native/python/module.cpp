@@ -93,6 +93,7 @@ PyObject* stop(PyObject*, PyObject*) {
     gp_set_origin_reader(nullptr);
     stacks::stop();
     Output output;
+    gp_spool_take(Output::add, &output);
     gp_take_chunks(Output::add, &output);
     return Py_BuildValue("NK", output.bytes, static_cast<unsigned long long>(gp_records_over_cap()));
 }
@@ -221,7 +222,7 @@ PyMODINIT_FUNC PyInit__core() {  // NOLINT(bugprone-reserved-identifier)
     using namespace gpuprof;
     PyObject* module = PyModule_Create(&definition);
     if (module == nullptr) return nullptr;
-    if (add_spans(module) && add_span_log(module) && add_counters(module) && add_gpu(module) &&
+    if (add_spans(module) && add_span_log(module) && add_counters(module) && add_gpu(module) && add_spool(module) &&
         add_cupy_memory(module) && add_numpy_memory(module) &&
         PyModule_AddIntConstant(module, "KNOWS_FRAMES", gp_frame_layout.known) == 0) {
         return module;

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuprof_nb.model.schema import Sources, Stacks
+from gpuprof_nb.model.schema import Sources, SpanKind, Stacks
 from gpuprof_nb.model.table import NONE
 from gpuprof_nb.record.raw.context import Decoding, RowFinder
 from gpuprof_nb.record.raw.layout import Kind, RawRecording
@@ -24,6 +24,11 @@ def lines_seen(raw: RawRecording) -> dict[str, set[int]]:
             first = min(lines) if raw.strings[name] == "<module>" else min(first_line, *lines)
             wanted.setdefault(raw.strings[file], set()).update(range(first, max(lines) + 1))
     return wanted
+
+
+def statement_lines(raw: RawRecording) -> set[int]:
+    begins = raw.of_kind(Kind.SPAN_BEGIN)
+    return {int(raw.strings[name] or 0) for name in begins["name"][begins["variant"] == SpanKind.STATEMENT]}
 
 
 def decode_stacks(decoding: Decoding) -> None:

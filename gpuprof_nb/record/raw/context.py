@@ -15,13 +15,21 @@ class RowFinder:
     """Turns the collector's ids into row numbers; NONE for an id that has no row."""
 
     def __init__(self, ids: NDArray[Any]) -> None:
-        # Ids are dense unless a file is damaged, and then one must not ask for gigabytes.
-        plausible = np.flatnonzero((ids > 0) & (ids < 16 * len(ids) + (1 << 24)))
-        self._rows = np.full(int(ids[plausible].max(initial=0)) + 2, NONE, np.int32)
-        self._rows[ids[plausible]] = plausible
+        rows = np.flatnonzero(ids > 0)
+        self._ids: NDArray[Any] | None = None
+        # Ids are dense, unless this is a late part of a long recording or a file is damaged.
+        if (highest := int(ids[rows].max(initial=0))) < 16 * len(ids) + (1 << 16):
+            self._rows = np.full(highest + 2, NONE, np.int32)
+            self._rows[ids[rows]] = rows
+        else:
+            self._rows = rows[np.argsort(ids[rows], kind="stable")].astype(np.int32)
+            self._ids = ids[self._rows].astype(np.int64)
 
     def __call__(self, ids: NDArray[Any]) -> Ints:
-        return self._rows.take(ids, mode="clip")
+        if self._ids is None:
+            return self._rows.take(ids, mode="clip")
+        position = np.searchsorted(self._ids, ids)
+        return np.where(self._ids.take(position, mode="clip") == ids, self._rows.take(position, mode="clip"), NONE)
 
 
 class Decoding:

@@ -49,6 +49,7 @@ def decode(raw: RawRecording) -> Trace:
         counters=counters,
         gauges=gauges,
         samples=_decode_samples(decoding),
+        totals=raw.totals,
     )
 
 

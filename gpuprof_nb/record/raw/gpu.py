@@ -21,7 +21,7 @@ _CLOCK_SLACK_NS = 10_000_000_000
 def decode_gpu(decoding: Decoding, labels: Labels) -> tuple[Calls, Operations, Transfers]:
     issued = decoding.raw.of_kind(Kind.CALL)
     issued = issued.where(np.argsort(issued.thread, kind="stable"))
-    call_kind = issued["variant"] & ~np.uint8(CALL_BORROWED | CALL_IDLE)
+    call_kind = call_kinds(issued)
     call_start_ns = decoding.time(issued["start_ns"])
     # Other threads go on launching while the recording starts and stops.
     in_time = (call_start_ns >= 0) & (call_start_ns <= decoding.info.body_ns)
@@ -29,7 +29,7 @@ def decode_gpu(decoding: Decoding, labels: Labels) -> tuple[Calls, Operations, T
     # If another profiler took CUPTI midway, the first part alone would pass for the whole.
     traced = "gpu_trace" in decoding.info.components
     ran = decoding.raw.of_kind(*([Kind.KERNEL, Kind.COPY, Kind.MEMSET] if traced else []))
-    call = _join(ran["stack"], issued["name"], np.flatnonzero(call_kind <= CallKind.MEMSET))
+    call = join(ran["stack"], issued["name"], np.flatnonzero(call_kind <= CallKind.MEMSET))
     start_ns, end_ns = decoding.time(ran["start_ns"]), decoding.time(ran["end_ns"])
     possible = (ran["start_ns"] > 0) & (end_ns >= start_ns)
     possible &= (start_ns > -_CLOCK_SLACK_NS) & (end_ns < decoding.info.wall_ns + _CLOCK_SLACK_NS)
@@ -39,7 +39,7 @@ def decode_gpu(decoding: Decoding, labels: Labels) -> tuple[Calls, Operations, T
     answered = np.zeros(len(issued) + 1, bool)
     answered[call] = True
     expected = traced & in_time & (call_kind == CallKind.LAUNCH) & ((issued["variant"] & CALL_IDLE) == 0)
-    _report_losses(decoding, int((ours & ~possible).sum()), int((expected & ~answered[:-1]).sum()))
+    _report_losses(decoding, int((ours & ~possible).sum()), issued["stack"][expected & ~answered[:-1]])
 
     kept = np.flatnonzero(ours & possible)
     kept = kept[np.argsort(start_ns[kept], kind="stable")]
@@ -61,7 +61,11 @@ def decode_gpu(decoding: Decoding, labels: Labels) -> tuple[Calls, Operations, T
     return calls, operations, decode_transfers(decoding, issued, calls, operations)
 
 
-def _join(wanted: NDArray[Any], correlation: NDArray[Any], candidates: Ints) -> Ints:
+def call_kinds(calls: Records) -> Ints:
+    return np.asarray(calls["variant"] & ~np.uint8(CALL_BORROWED | CALL_IDLE))
+
+
+def join(wanted: NDArray[Any], correlation: NDArray[Any], candidates: Ints) -> Ints:
     """For each wanted correlation id, the candidate row that has it."""
     rows = candidates[np.argsort(correlation[candidates], kind="stable")]
     ordered = correlation[rows].astype(np.int64)
@@ -122,16 +126,19 @@ def _filtered_out(decoding: Decoding, names: Ints) -> Bools:
     return np.asarray(left_out[names])
 
 
-def _report_losses(decoding: Decoding, impossible: int, unanswered: int) -> None:
+def _report_losses(decoding: Decoding, impossible: int, unanswered: Ints) -> None:
+    """`unanswered` holds those launches' stacks."""
     if impossible:
         decoding.warnings.append(
             f"{impossible:,} GPU operations came with zero, reversed or impossible timestamps and were left out."
         )
     # Those that CUPTI or the memory cap dropped are counted already.
-    missing = unanswered - decoding.dropped
+    missing = len(unanswered) - decoding.dropped
     if missing > 0:
+        place = decoding.place(unanswered[-1])
         decoding.warnings.append(
             f"{missing:,} kernel launches have no record from the GPU, so device times are too low. "
             "They had not run when the recording ended, or another profiler took their records."
+            + (place and f" The last was{place}.")
         )
     decoding.dropped += impossible + max(missing, 0)

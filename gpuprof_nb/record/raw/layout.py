@@ -4,6 +4,7 @@ import json
 import struct
 from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,10 @@ class Records:
         words = self.rows.view(np.uint64).reshape(-1, RECORD.itemsize // 8).take(positions, axis=0)
         return Records(words.reshape(-1).view(RECORD), self.thread[positions])
 
+    def then(self, later: "Records") -> "Records":
+        words = np.concatenate([self.rows.view(np.uint64), later.rows.view(np.uint64)])
+        return Records(words.view(RECORD), np.concatenate([self.thread, later.thread]))
+
 
 @dataclass
 class RawRecording:
@@ -77,14 +82,21 @@ class RawRecording:
     strings: list[str]
     facts: dict[str, Any] = field(default_factory=dict)
     is_whole: bool = True  # it ends where a chunk does
+    totals: dict[str, Any] = field(default_factory=dict)  # of a long recording, whose records here are its last
 
     def __post_init__(self) -> None:
         self._kinds = np.ascontiguousarray(self.records["kind"])
 
+    def positions(self, *kinds: int) -> NDArray[np.intp]:
+        return np.flatnonzero(reduce(np.logical_or, (self._kinds == kind for kind in map(int, kinds)), False))
+
     def of_kind(self, *kinds: int) -> Records:
-        wanted = np.zeros(256, dtype=bool)
-        wanted[list(kinds)] = True
-        return self.records.where(wanted[self._kinds])
+        return self.records.where(self.positions(*kinds))
+
+    def then(self, later: "RawRecording") -> "RawRecording":
+        return RawRecording(
+            self.records.then(later.records), self.strings + later.strings[1:], self.facts | later.facts
+        )
 
 
 def parse(data: bytes | bytearray) -> RawRecording:

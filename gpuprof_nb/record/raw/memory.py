@@ -11,13 +11,12 @@ from gpuprof_nb.model.table import NONE, Bools, Ints
 from gpuprof_nb.record.raw import kokkos
 from gpuprof_nb.record.raw.context import Decoding
 from gpuprof_nb.record.raw.labels import Labels
-from gpuprof_nb.record.raw.layout import Allocator, Kind, LabelFlag, Space, space_name
+from gpuprof_nb.record.raw.layout import Allocator, Kind, LabelFlag, Records, Space, space_name
 
 
 def decode_allocations(decoding: Decoding, labels: Labels) -> Allocations:
     events = kokkos.own_allocations(decoding, decoding.raw.of_kind(Kind.ALLOC, Kind.FREE))
-    # A pool's first array has the address of the pool's own block, so the driver's are kept apart.
-    key = events["a"] * 2 + (events["variant"] == Allocator.DRIVER)
+    key = block_key(events)
     order = np.lexsort((events["start_ns"], key))
     events, key = events.where(order), key[order]
     time_ns = decoding.time(events["start_ns"])
@@ -47,6 +46,11 @@ def decode_allocations(decoding: Decoding, labels: Labels) -> Allocations:
     by_time = np.argsort(columns["start_ns"], kind="stable")
     _warn_of_failures(decoding)
     return Allocations.of(len(by_time), **{name: values[by_time] for name, values in columns.items()})
+
+
+def block_key(events: Records) -> NDArray[Any]:
+    """A pool's first array has the address of the pool's own block, so the driver's are kept apart."""
+    return np.asarray(events["a"] * 2 + (events["variant"] == Allocator.DRIVER))
 
 
 def decode_pool_levels(decoding: Decoding) -> PoolLevels:

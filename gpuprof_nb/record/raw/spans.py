@@ -94,20 +94,26 @@ def _stacks(decoding: Decoding, begins: Records) -> Ints:
 
 def _warn_of_imbalance(decoding: Decoding, left_open: Records) -> None:
     left_open = left_open.where(left_open["variant"] != SpanKind.STATEMENT)
+    facts = decoding.raw.facts
     # Past the memory cap, or after a crash, a missing end says nothing about the user's code.
-    if len(left_open) and not decoding.raw.facts.get("over_cap") and decoding.raw.facts.get("complete", True):
-        first = np.sort(np.unique(left_open["name"], return_index=True)[1])
-        named = [
-            f"{decoding.raw.strings[left_open['name'][row]]!r}{decoding.place(left_open['stack'][row])}"
-            for row in first[:_MOST_NAMED]
-        ]
-        others = f" and {len(first) - _MOST_NAMED} more" if len(first) > _MOST_NAMED else ""
+    if len(left_open) and not facts.get("over_cap") and facts.get("complete", True):
         decoding.warnings.append(
-            f"Never closed: {'; '.join(named)}{others}. Each was ended with the block or the recording around it."
+            f"Never closed: {_named(decoding, left_open)}. Each was ended with the block or the recording around it."
         )
+    elif len(left_open) and facts.get("recovered"):
+        decoding.warnings.append(f"Open when the process died: {_named(decoding, left_open)}.")
     pops = decoding.raw.of_kind(Kind.EXTRA_POP)
     if len(pops):
         times = f" ({len(pops)} times in all)" if len(pops) > 1 else ""
         decoding.warnings.append(
             f"A pop{decoding.place(pops['stack'][0])} had no pushed region to close, and was ignored{times}."
         )
+
+
+def _named(decoding: Decoding, begins: Records) -> str:
+    first = np.sort(np.unique(begins["name"], return_index=True)[1])
+    named = [
+        f"{decoding.raw.strings[begins['name'][row]]!r}{decoding.place(begins['stack'][row])}"
+        for row in first[:_MOST_NAMED]
+    ]
+    return "; ".join(named) + (f" and {len(first) - _MOST_NAMED} more" if len(first) > _MOST_NAMED else "")

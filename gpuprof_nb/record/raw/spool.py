@@ -43,6 +43,12 @@ def load(path: Path, origin_ns: int | None = None, read_sources: bool = False) -
     return trace
 
 
+def last_ns(raw: layout.RawRecording) -> int:
+    """Records written after the last facts are later than those say."""
+    timed = raw.positions(layout.Kind.SPAN_BEGIN, layout.Kind.SPAN_END, layout.Kind.CALL, layout.Kind.ALLOC)
+    return int(raw.records["start_ns"][timed].max(initial=raw.facts.get("last_ns", raw.facts["origin_ns"])))
+
+
 def _complete(raw: layout.RawRecording, origin_ns: int | None, read_sources: bool) -> None:
     """Adds the facts that a recording from Python has when it stops."""
     facts = raw.facts
@@ -50,9 +56,7 @@ def _complete(raw: layout.RawRecording, origin_ns: int | None, read_sources: boo
     epoch_ns = int(facts["epoch_ns"] + origin_ns - facts["origin_ns"]) if "epoch_ns" in facts else 0
     facts["origin_ns"] = origin_ns
     facts["complete"] = facts["complete"] and raw.is_whole
-    # Records written after the last facts are later than those say.
-    timed = raw.of_kind(layout.Kind.SPAN_BEGIN, layout.Kind.SPAN_END, layout.Kind.CALL, layout.Kind.ALLOC)
-    last_ns = max(facts["last_ns"], int(timed["start_ns"].max(initial=0)))
+    end_ns = last_ns(raw)
     name = os.path.basename(str(facts["command"][0])) if facts["command"] else "program"
     warnings = [str(each) for each in facts["warnings"]]
     if not facts["complete"]:
@@ -68,8 +72,8 @@ def _complete(raw: layout.RawRecording, origin_ns: int | None, read_sources: boo
         name=name,
         started=datetime.fromisoformat(facts["started"]).isoformat(),
         components=[str(each) for each in facts["components"]],
-        body_ns=int(facts.get("body_end_ns", last_ns) - origin_ns),
-        wall_ns=int(last_ns - origin_ns),
+        body_ns=int(facts.get("body_end_ns", end_ns) - origin_ns),
+        wall_ns=int(end_ns - origin_ns),
         dropped=int(facts["over_cap"] + facts["dropped"]),
         warnings=warnings,
         metadata={"command": facts["command"]},

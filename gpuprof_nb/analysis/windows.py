@@ -1,0 +1,125 @@
+"""A long recording is analysed a window at a time, and the windows' tables are added up."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis import counters, summary, tables, tree
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.kernel_names import shorten_all
+from gpuprof_nb.model.table import Bools, Floats, Ints
+from gpuprof_nb.model.totals import TREES
+from gpuprof_nb.model.trace import Trace
+
+Totals = dict[str, pd.DataFrame]
+
+_TABLES = (*TREES, "lines", "inclusive_lines", "kernels", "copies")
+_SUMS = ("device_busy_s", "kernel_", "transfer_", "wait_s", "h2d_bytes", "d2h_bytes", "flops", "dropped", "counters/")
+_TIMERS = ("cupti", "cuda_event", "host")  # the best first
+_NOT_ADDED = ["path", "roofline_share"]
+_KERNEL_TIMES = ["total_s", "mean_s", "min_s", "max_s", "stddev_s"]
+
+
+@dataclass
+class Earlier:
+    """What a window needs from those before it. All of it is JSON."""
+
+    usual_launch_ns: int | None = None
+    span_ids: list[int] = field(default_factory=list)  # of the unfinished spans
+    sums: dict[str, list[float]] = field(default_factory=dict)  # one for each of those
+
+
+class Window(Correlated):
+    """It holds older spans and allocations too, for as long as they last. Kernels keep their full names."""
+
+    def __init__(self, trace: Trace, since_ns: int, span_ids: Ints, unfinished: Ints, earlier: Earlier) -> None:
+        super().__init__(trace)
+        self.since_ns, self.usual_launch_ns = since_ns, earlier.usual_launch_ns
+        self._span_ids, self._unfinished, self._earlier = span_ids, unfinished, earlier
+        self._sums: dict[str, Floats] = {}
+
+    @cached_property
+    def finished(self) -> Bools:
+        return ~np.isin(self._span_ids, self._unfinished)
+
+    def so_far(self, name: str, by_span: Floats) -> Floats:
+        total = self._sums[name] = by_span.copy()
+        if name in self._earlier.sums:
+            total[np.searchsorted(self._span_ids, self._earlier.span_ids)] += self._earlier.sums[name]
+        return total
+
+    def short_names(self, kernels: list[str]) -> list[str]:
+        return kernels
+
+    def totals(self) -> Totals:
+        made = {name: tables.table(self, name).drop(columns=_NOT_ADDED, errors="ignore") for name in _TABLES}
+        made["summary"] = pd.json_normalize(summary.summary(self), sep="/").drop(columns="ranks")
+        return {name: each.assign(rank=0) for name, each in made.items()}
+
+    def for_the_next(self) -> Earlier:
+        """After `totals`."""
+        rows = np.flatnonzero(~self.finished)
+        sums = {name: values[rows].tolist() for name, values in self._sums.items()}
+        return Earlier(self.call_costs.usual_launch_ns, self._span_ids[rows].tolist(), sums)
+
+
+def add(earlier: Totals, later: Totals) -> Totals:
+    if not earlier:
+        return later
+    both = {name: _joined(earlier[name], later[name]) for name in _TABLES}
+    both["kernels"] = _by_best_timer(both["kernels"])
+    # Rows are pooled by what their columns' names end in.
+    peaks = {name: f"{name}/max_s" for name in both["regions"] if counters.is_peak(str(name))}
+    both["regions"] = both["regions"].rename(columns=peaks)
+    events = Correlated(Trace(totals=both))
+    added = {name: tables.table(events, name).drop(columns="path", errors="ignore").assign(rank=0) for name in both}
+    regions = added["regions"].rename(columns={marked: name for name, marked in peaks.items()})
+    added["regions"] = regions.assign(**tree.rates({str(name): each.to_numpy() for name, each in regions.items()}))
+    return added | {"summary": pd.DataFrame([_added_summary(*(each["summary"].iloc[0] for each in (earlier, later)))])}
+
+
+def with_short_names(totals: Totals) -> Totals:
+    """A kernel's short name depends on the others', so it is chosen when all are known."""
+    kernels = totals["kernels"]
+    full = sorted({*kernels.name[kernels.grid.notna()], *totals["calls"].label[totals["calls"].kind == "kernel"]})
+    short = dict(zip(full, shorten_all(full), strict=True))
+
+    def renamed(table: pd.DataFrame, column: str, rows: Collection[bool]) -> pd.DataFrame:
+        names = [short.get(name, name) if chosen else name for name, chosen in zip(table[column], rows, strict=True)]
+        return table.assign(**{column: np.array(names, object)})
+
+    trees = {name: renamed(totals[name], "label", totals[name].kind == "kernel") for name in TREES}
+    return totals | trees | {"kernels": renamed(kernels, "name", kernels.grid.notna())}
+
+
+def _joined(*parts: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([each for each in parts if len(each)] or parts[-1:], ignore_index=True)
+
+
+def _by_best_timer(kernels: pd.DataFrame) -> pd.DataFrame:
+    """A label may launch nothing for a whole window. Under CUPTI, such blocks took no time."""
+    own = pd.Series([_TIMERS.index(each) for each in kernels.timer], dtype=int)
+    best = own.groupby(kernels.name).transform("min")
+    kernels = kernels.assign(timer=np.array(_TIMERS, object)[best])
+    kernels.loc[own > best, _KERNEL_TIMES] = np.nan
+    kernels.loc[(own > best) & (best == 0) & (kernels["count"] > 0), _KERNEL_TIMES] = 0.0
+    return kernels
+
+
+def _added_summary(earlier: "pd.Series[Any]", later: "pd.Series[Any]") -> dict[Any, Any]:
+    found = {**earlier, **later, "rank": 0}
+    for name in earlier.index:
+        # The GPU's energy comes from gauges, all of which are carried.
+        if name.startswith(_SUMS) and not name.startswith("counters/gpu_"):
+            found[name] = pd.Series([earlier[name], later.get(name, np.nan)]).sum(min_count=1)
+    for space in (name.partition("/")[2] for name in earlier.index if name.startswith("peak_bytes/")):
+        start, peak, end, reserved = (f"{each}_bytes/{space}" for each in ("start", "peak", "end", "reserved"))
+        # An older array may come to light only as it is freed, and it was there at every earlier peak.
+        found[peak] = max(later.get(peak, 0), earlier[peak] - earlier[start] + found[start])
+        found[reserved] = max(later.get(reserved, 0), earlier[reserved], found[peak])
+        found[end] = later.get(end, 0)
+    return found

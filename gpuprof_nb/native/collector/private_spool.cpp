@@ -1,0 +1,221 @@
+// Copies a recording from Python to numbered files as it runs, for kp.recover(). Past max_memory the files
+// are its only copy, and another process folds them into totals and deletes them (record/folding).
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <deque>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cupti.hpp"
+#include "log.hpp"
+#include "spool.hpp"
+#include "support.hpp"
+#include "ticker.hpp"
+
+namespace gpuprof {
+namespace {
+
+constexpr int64_t kTickNs = 10'000'000;
+// A recording that is shorter than this never touches the disk.
+constexpr int64_t kWritePeriodNs = 200'000'000;
+constexpr size_t kBacklogToWrite = size_t{4} << 20U;
+// For what CUPTI still holds when the spool stops.
+constexpr size_t kRoomAtTheEnd = size_t{256} << 20U;
+
+// Locked for as long as the folder is in use. A forked child must not keep it so.
+std::atomic<int> locked_folder{-1};
+
+void unlock_folder() {
+    if (const int folder = locked_folder.exchange(-1); folder >= 0) close(folder);
+}
+
+int make_private_folder(const std::string& path) {
+    const std::string parent = path.substr(0, path.rfind('/'));
+    struct stat found{};
+    if ((mkdir(parent.c_str(), 0700) != 0 && errno != EEXIST) || lstat(parent.c_str(), &found) != 0) return errno;
+    if (!S_ISDIR(found.st_mode) || found.st_uid != geteuid() || (found.st_mode & 077U) != 0) return EACCES;
+    if (mkdir(path.c_str(), 0700) != 0) return errno;
+    locked_folder = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return locked_folder >= 0 && flock(locked_folder, LOCK_EX) == 0 ? 0 : errno;
+}
+
+std::vector<std::string> copies_of(const char* const* texts) {
+    std::vector<std::string> copies;
+    for (; texts != nullptr && *texts != nullptr; ++texts) copies.emplace_back(*texts);
+    return copies;
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+    std::vector<char*> pointers(texts.size() + 1);
+    std::transform(texts.begin(), texts.end(), pointers.begin(), [](std::string& text) { return text.data(); });
+    return pointers;
+}
+
+class PrivateSpool {
+public:
+    void start(const GpSpoolPlan& plan) {
+        folder_ = plan.folder;
+        first_facts_ = plan.facts;
+        command_ = copies_of(plan.fold_command);
+        environment_ = copies_of(environ);  // now, as the program may change it while our thread reads
+        max_bytes_ = plan.max_bytes;
+        file_bytes_ = plan.file_bytes;
+        most_on_disk_ = plan.most_on_disk;
+        written_at_ns_ = gp_now_ns();
+        limit_backlog(std::max(max_bytes_, file_bytes_), true);
+        if (!writer_.start([this] { return step(); })) give_up(EAGAIN);
+    }
+
+    GpSpoolOutcome stop() {
+        writer_.stop();
+        if (is_helper_running()) {
+            kill(helper_, SIGKILL);
+            while (waitpid(helper_, nullptr, 0) < 0 && errno == EINTR) continue;
+        }
+        if (failure_ == 0) limit_backlog(std::max(max_bytes_, gp_backlog_bytes()) + kRoomAtTheEnd, false);
+        return {folding_ ? 1 : 0, failure_, held_back_ns()};
+    }
+
+    // What is not on the disk, or until folding begins, everything.
+    std::deque<std::string> kept;
+
+private:
+    int64_t step() {
+        if (failure_ != 0) return kWritePeriodNs;
+        if (folding_) keep_folding();
+        const bool is_due = gp_now_ns() - written_at_ns_ >= kWritePeriodNs;
+        // While the disk holds its most, the backlog fills, and then the program waits.
+        if (failure_ != 0 || (folding_ && sizes_.size() > 1 && on_disk_ >= most_on_disk_)) return kTickNs;
+        if (is_due || gp_backlog_bytes() >= std::min(kBacklogToWrite, file_bytes_)) write();
+        if (is_due) {
+            written_at_ns_ = gp_now_ns();
+            flush_running_cupti();
+        }
+        return kTickNs;
+    }
+
+    void write() {
+        const bool is_first = sizes_.empty();
+        std::string piece = is_first ? facts_chunk(std::exchange(first_facts_, "")) : "";
+        piece.reserve(piece.size() + gp_backlog_bytes() + (size_t{1} << 18U));
+        const int64_t now_ns = gp_now_ns();
+        gp_take_chunks(
+            [](void* to, const void* bytes, size_t size) {
+                static_cast<std::string*>(to)->append(static_cast<const char*>(bytes), size);
+            },
+            &piece);
+        piece += facts_chunk("{\"last_ns\":" + std::to_string(now_ns) +
+                             ",\"over_cap\":" + std::to_string(gp_records_over_cap()) + '}');
+        int failure = is_first ? make_private_folder(folder_) : 0;
+        if (is_first || sizes_.back() >= file_bytes_) sizes_.push_back(0);
+        if (failure == 0) failure = append_whole(path_of(oldest_ + sizes_.size() - 1), sizes_.back(), piece);
+        sizes_.back() += piece.size();
+        on_disk_ += piece.size();
+        if (failure != 0 || !folding_) {
+            if (piece.size() < kBacklogToWrite) piece.shrink_to_fit();
+            kept.push_back(std::move(piece));
+        }
+        if (failure != 0) return give_up(failure);
+        if (!folding_ && on_disk_ > max_bytes_) {
+            folding_ = true;
+            kept.clear();
+            limit_backlog(file_bytes_, true);
+        }
+    }
+
+    // The newest file is still being written. The others are deleted as they are folded.
+    void keep_folding() {
+        const bool is_running = is_helper_running();
+        for (; sizes_.size() > 1 && access(path_of(oldest_).c_str(), F_OK) != 0; ++oldest_) {
+            on_disk_ -= sizes_.front();
+            sizes_.pop_front();
+            starts_without_progress_ = 0;
+        }
+        if (is_running || sizes_.size() < 2) return;
+        if (starts_without_progress_ < 2) {
+            ++starts_without_progress_;
+            start_helper();
+        } else if (on_disk_ >= most_on_disk_) {
+            give_up(ECHILD);
+        }
+    }
+
+    // It inherits this thread's blocked signals, so an interrupt of the kernel's process group passes it by.
+    void start_helper() {
+        const std::vector<char*> words = pointers_to(command_);
+        const std::vector<char*> variables = pointers_to(environment_);
+        posix_spawn_file_actions_t files;
+        posix_spawn_file_actions_init(&files);
+        for (const int each : {0, 1, 2}) posix_spawn_file_actions_addopen(&files, each, "/dev/null", O_RDWR, 0);
+        if (posix_spawn(&helper_, words[0], &files, nullptr, words.data(), variables.data()) != 0) helper_ = 0;
+        posix_spawn_file_actions_destroy(&files);
+    }
+
+    bool is_helper_running() {
+        if (helper_ != 0 && waitpid(helper_, nullptr, WNOHANG) != 0) helper_ = 0;
+        return helper_ != 0;
+    }
+
+    void give_up(int failure) {
+        failure_ = failure;
+        limit_backlog(folding_ ? max_bytes_ : max_bytes_ - std::min(max_bytes_, on_disk_), false);
+    }
+
+    [[nodiscard]] std::string path_of(size_t number) const { return folder_ + '/' + std::to_string(number) + ".raw"; }
+
+    std::string folder_;
+    std::string first_facts_;
+    std::vector<std::string> command_;
+    std::vector<std::string> environment_;
+    size_t max_bytes_ = 0;
+    size_t file_bytes_ = 0;
+    size_t most_on_disk_ = 0;
+
+    Ticker writer_;
+    int64_t written_at_ns_ = 0;
+    std::deque<size_t> sizes_;  // of the files that exist
+    size_t oldest_ = 0;
+    size_t on_disk_ = 0;
+    int failure_ = 0;
+    bool folding_ = false;
+    pid_t helper_ = 0;
+    int starts_without_progress_ = 0;
+};
+
+using Current = std::optional<PrivateSpool>;
+
+}  // namespace
+}  // namespace gpuprof
+
+using namespace gpuprof;
+
+void gp_spool_start(const GpSpoolPlan* plan) {
+    [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, unlock_folder);
+    without_throwing([&] { process_wide<Current>().emplace().start(*plan); });
+}
+
+GpSpoolOutcome gp_spool_stop() {
+    Current& spool = process_wide<Current>();
+    return spool ? spool->stop() : GpSpoolOutcome{};
+}
+
+void gp_spool_take(void (*sink)(void*, const void*, size_t), void* context) {
+    Current& spool = process_wide<Current>();
+    if (!spool) return;
+    spool->stop();
+    for (auto& kept = spool->kept; !kept.empty(); kept.pop_front())
+        sink(context, kept.front().data(), kept.front().size());
+    spool.reset();
+}
+
+void gp_spool_unlock() { unlock_folder(); }

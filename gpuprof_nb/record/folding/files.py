@@ -1,0 +1,78 @@
+"""A private spool's folder: `N.raw` as the collector wrote them, and `N.rest` with `N.kprof` for all up to N.
+
+A process of its own folds them while the recording runs, so that it takes neither the program's GIL nor its time.
+"""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gpuprof_nb.model import storage
+from gpuprof_nb.model.trace import Trace
+from gpuprof_nb.record.folding.fold import Fold
+from gpuprof_nb.record.raw import layout
+
+_IDLE_S, _POLL_S = 10, 0.02
+
+
+def numbered(folder: Path, suffix: str) -> list[Path]:
+    return sorted(folder.glob(f"[0-9]*{suffix}"), key=lambda path: int(path.stem))
+
+
+def resume(folder: Path) -> tuple[Fold | None, list[Path]]:
+    """What has been folded, and the files that follow it."""
+    files = numbered(folder, ".raw")
+    for rest in numbered(folder, ".rest")[-1:]:
+        raw = layout.parse(rest.read_bytes())
+        raw.totals = storage.load(rest.with_suffix(".kprof")).totals
+        return Fold(raw), [each for each in files if int(each.stem) > int(rest.stem)]
+    return None, files
+
+
+def with_file(fold: Fold | None, file: Path) -> Fold:
+    raw = layout.parse(file.read_bytes())
+    if fold is None:
+        return Fold(raw)
+    fold.add(raw)
+    return fold
+
+
+@contextmanager
+def alone_in(folder: Path) -> Iterator[None]:
+    """The helper may outlive a process that is killed."""
+    lock = os.open(folder / "folding", os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(lock)
+
+
+def keep_folding(name: str, parent: int) -> None:
+    """The helper's whole life. It may be killed at any moment, and is started again when there is work."""
+    os.umask(0o077)
+    folder, idle_since = Path(name), time.monotonic()
+    fold, files = resume(folder)
+    number = int(files[0].stem)
+    while os.getppid() == parent and time.monotonic() - idle_since < _IDLE_S:
+        if not (folder / f"{number + 1}.raw").exists():
+            time.sleep(_POLL_S)
+            continue
+        with alone_in(folder):
+            fold = with_file(fold, folder / f"{number}.raw")
+            _save(fold, folder, number)
+        number, idle_since = number + 1, time.monotonic()
+
+
+def _save(fold: Fold, folder: Path, number: int) -> None:
+    storage.save(Trace(totals=fold.raw.totals), folder / f"{number}.kprof")
+    # Not synced, as it is soon replaced and need never reach the disk.
+    (folder / "partial").write_bytes(layout.serialise(fold.raw))
+    (folder / "partial").replace(folder / f"{number}.rest")
+    for suffix, newest in ((".rest", number - 1), (".kprof", number - 1), (".raw", number)):
+        for path in numbered(folder, suffix):
+            if int(path.stem) <= newest:
+                path.unlink()

@@ -1,0 +1,95 @@
+"""Keeps a long recording as totals and its last records."""
+
+import re
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from gpuprof_nb.analysis import windows
+from gpuprof_nb.analysis.groups import NS
+from gpuprof_nb.analysis.intervals import Coverage
+from gpuprof_nb.model.table import Ints
+from gpuprof_nb.record import sources
+from gpuprof_nb.record.folding.cut import OPERATIONS, cut, time_to_cut
+from gpuprof_nb.record.raw.code import lines_seen, statement_lines
+from gpuprof_nb.record.raw.decode import decode
+from gpuprof_nb.record.raw.layout import RECORD, Kind, RawRecording
+
+# The sampler logs a stretch at one line only after 0.1 s.
+_SAMPLES_LAG_NS = 150_000_000
+
+
+class Fold:
+    """Its whole state is `raw`: the records not yet folded, the totals, and the fact "folded"."""
+
+    def __init__(self, raw: RawRecording) -> None:
+        self.raw = raw
+        raw.facts.setdefault("folded", {"until_ns": 0, "earlier": {}, "warnings": []})
+
+    def add(self, later: RawRecording) -> None:
+        """A file's worth is left unfolded, as CUPTI's records come later than their calls."""
+        self.raw = replace(self.raw.then(later), totals=self.raw.totals)
+        self._fold_all_but(self.raw.facts["file_bytes"], self.raw.facts["last_ns"] - _SAMPLES_LAG_NS)
+
+    def finish(self, last: RawRecording) -> RawRecording:
+        """`last` has the facts of a recording that has stopped."""
+        self.raw = replace(self.raw.then(last), totals=self.raw.totals)
+        facts = self.raw.facts
+        body_end_ns = facts["origin_ns"] + facts["info"]["body_ns"]
+        self._fold_all_but(min(facts["max_memory"], facts["file_bytes"]), body_end_ns)
+        raw, folded = self.raw, self.raw.facts["folded"]
+        raw.facts["files"] = described_files(raw)
+        if not raw.totals:
+            return raw
+        window = self._window(replace(raw, totals={}), np.empty(0, np.int64))
+        lost_earlier = int(raw.totals["summary"].dropped[0])
+        raw.totals = windows.with_short_names(windows.add(raw.totals, window.totals()))
+        info = raw.facts["info"]
+        earlier = [each for each in folded["warnings"] if each not in window.trace.info.warnings]
+        info["dropped"] += lost_earlier
+        info["warnings"] = [
+            *info["warnings"],
+            f"The recording passed max_memory ({facts['max_memory']:,} bytes). The totals by region, line, kernel and "
+            f"copy are complete, but the timeline, the memory chart, findings, events() and allocations() cover only "
+            f"its last {(info['wall_ns'] - window.since_ns) * NS:.3g} s, and what was still open or alive then.",
+            *(f"In an earlier part: {each}" for each in earlier),
+        ]
+        return raw
+
+    def _fold_all_but(self, size: int, latest_ns: int) -> None:
+        raw, folded = self.raw, self.raw.facts["folded"]
+        since_ns = max(folded["until_ns"], raw.facts["origin_ns"])
+        at_ns = time_to_cut(raw, size // RECORD.itemsize, since_ns, latest_ns)
+        if at_ns <= since_ns:
+            return
+        parts, lasted_ns = cut(raw, at_ns), at_ns - raw.facts["origin_ns"]
+        info = raw.facts["info"] | {"body_ns": lasted_ns, "wall_ns": lasted_ns, "dropped": 0, "warnings": []}
+        facts = raw.facts | {"info": info, "over_cap": 0, "complete": True, "files": described_files(raw)}
+        window = self._window(RawRecording(parts.window, raw.strings, facts), parts.unfinished)
+        self.raw, totals = RawRecording(parts.carried, raw.strings, raw.facts), window.totals()
+        # Operations on other streams may overlap those that are carried.
+        totals["summary"]["device_busy_s"] -= _busy_in_both_ns(window, self.raw) * NS
+        self.raw.totals = windows.add(raw.totals, totals)
+        # Those that differ only in their figures would pile up.
+        warnings = {re.sub(r"\d[\d,]*", "", each): each for each in [*window.trace.info.warnings, *folded["warnings"]]}
+        folded.update(until_ns=at_ns, earlier=asdict(window.for_the_next()), warnings=list(warnings.values()))
+
+    def _window(self, raw: RawRecording, unfinished: Ints) -> windows.Window:
+        folded = raw.facts["folded"]
+        since_ns = max(folded["until_ns"] - raw.facts["origin_ns"], 0)
+        span_ids = np.sort(raw.of_kind(Kind.SPAN_BEGIN)["a"].astype(np.int64))
+        return windows.Window(decode(raw), since_ns, span_ids, unfinished, windows.Earlier(**folded["earlier"]))
+
+
+def described_files(raw: RawRecording) -> dict[str, dict[str, Any]]:
+    """By what the recording process knew at its start, so that every process names them alike."""
+    cells = {path: sources.Cell(**cell) for path, cell in raw.facts["cells"].items()}
+    return sources.describe(lines_seen(raw), raw.facts["main_path"], statement_lines(raw), raw.facts["folders"], cells)
+
+
+def _busy_in_both_ns(window: windows.Window, carried: RawRecording) -> int:
+    ran, later, origin_ns = window.trace.operations, carried.of_kind(*OPERATIONS), carried.facts["origin_ns"]
+    later = later.where((later["start_ns"] > 0) & (later["end_ns"] >= later["start_ns"]))
+    busy = Coverage(later["start_ns"] - origin_ns, later["end_ns"] - origin_ns)
+    return int(Coverage(ran.start_ns, ran.end_ns).within(busy.start, busy.end).sum())

@@ -1,0 +1,196 @@
+"""Recordings that pass max_memory, and those whose process dies."""
+
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpuprof_nb as kp
+from gpuprof_nb.api.recovery import recover
+from gpuprof_nb.record import private_spool
+from support.native import build
+from support.tables import line_with, only
+
+DYING = """
+import ctypes, os, sys, time
+import numpy as np
+import gpuprof_nb as kp
+from gpuprof_nb.record import private_spool
+from support.shell import Notebook
+
+kp.settings.cupti_library, kp.settings.max_memory, steps, death = sys.argv[1:]
+private_spool.FILE_BYTES = 1 << 20
+gpu = ctypes.CDLL(kp.settings.cupti_library)
+with Notebook() as notebook:
+    notebook.names.update(globals(), steps=int(steps))
+    notebook.run("def step():\\n    with kp.region('step'):\\n        gpu.launch_many(b'work', 1)")
+    notebook.profile(
+        "held = kp.label(np.ones(1000), 'held')\\n"
+        "with kp.stage('solve'):\\n"
+        "    for _ in range(steps): step()\\n"
+        "    with kp.region('last'):\\n"
+        "        gpu.launch_unrecorded()\\n"
+        "        os.write(1, b'ready'); ctypes.PyDLL(None).usleep(900_000)\\n"
+        f"        {death}",
+        "-n doomed -c=-cuda_event",
+    )
+"""
+
+
+@pytest.fixture(autouse=True)
+def spools(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    return private_spool.root()
+
+
+def dying(tmp_path_factory, death, max_memory="1 GiB", steps=10):
+    library = build("stand_in_cupti", tmp_path_factory.getbasetemp())
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", DYING, library, max_memory, str(steps), death]
+    return subprocess.Popen(command, env=env, stdout=subprocess.PIPE)
+
+
+def regions(count):
+    for _ in range(count):
+        with kp.region("r"):
+            pass
+
+
+def assert_is_the_doomed(profile, steps):
+    assert (profile.name, only(profile.kernels(), name="work")["count"]) == ("doomed", steps)
+    assert only(profile.tree(), path=("solve", "step"))["count"] == steps
+    assert only(profile.tree(), path=("solve", "last")).host_s > 0.3
+    assert np.isnan(only(profile.allocations(), label="held", bytes=8000, line=2).end_s)
+    launched = line_with(profile, "launch_many")
+    assert (launched.file, launched.line, launched.kernels) == ("Cell [2]", 3, steps)
+    said = " ".join(profile.warnings)
+    assert "Open when the process died: 'solve' at Cell [3], line 3; 'last' at Cell [3], line 5." in said
+    assert "The last was at Cell [3], line 6." in said
+
+
+def test_totals_stay_exact_past_the_cap_and_the_profile_says_what_it_gave_up(tmp_path):
+    kp.settings.max_memory = "1 MiB"
+    with kp.profile() as profile, kp.region("outer"):
+        regions(50_000)
+    profile.save(tmp_path / "p.kprof")
+    for each in (profile, kp.load(tmp_path / "p.kprof")):
+        outer, inner = each.tree().itertuples()
+        assert (outer.count, inner.count, each.summary()["dropped"]) == (1, 50_000, 0)
+        assert outer.host_self_s + inner.host_s == pytest.approx(outer.host_s)
+        assert len(each.events()) * 2 * 48 == pytest.approx(1 << 20, rel=0.1)
+        assert ["passed max_memory" in warning for warning in each.warnings] == [True]
+        assert "50,000" in each.text()
+    profile.export(tmp_path / "p.html")
+
+
+def test_a_loop_that_outruns_the_folding_is_held_back_and_the_disk_stays_bounded(monkeypatch, spools):
+    monkeypatch.setattr(private_spool, "FILE_BYTES", 2 << 20)
+    monkeypatch.setattr(private_spool, "SPARE_DISK_BYTES", 4 << 20)
+    kp.settings.max_memory, on_disk = "1 MiB", []
+    with kp.profile("wall_clock") as profile:
+        for _ in range(30):
+            regions(10_000)
+            on_disk.append(sum(each.stat().st_size for each in spools.glob("*/*.raw") if each.exists()))
+    assert only(profile.tree(), label="r")["count"] == 300_000
+    assert 0 < max(on_disk) < 12 << 20 < 300_000 * 96 / 2
+    assert "was held back" in profile.warnings[0]
+    assert list(spools.iterdir()) == []
+    assert Path(f"/proc/self/task/{os.getpid()}/children").read_text() == ""
+
+
+@pytest.mark.parametrize("fault", ["shared folder", "no python"])
+def test_if_it_cannot_be_folded_records_are_dropped_and_counted(monkeypatch, spools, fault):
+    monkeypatch.setattr(private_spool, "FILE_BYTES", 1 << 20)
+    monkeypatch.setattr(private_spool, "SPARE_DISK_BYTES", 0)
+    if fault == "no python":
+        monkeypatch.setattr(sys, "executable", str(spools / "missing"))
+    else:
+        spools.mkdir()
+        spools.chmod(0o755)
+    kp.settings.max_memory = "1 MiB"
+    with kp.profile("wall_clock") as profile:
+        with kp.region("short"):
+            regions(100_000)
+        time.sleep(0.2)
+    assert profile.summary()["dropped"] == pytest.approx(
+        2 * (100_000 - only(profile.tree(), label="r")["count"]), abs=3
+    )
+    assert profile.summary()["dropped"] > 0
+    assert only(profile.tree(), label="short").host_s < profile.summary()["wall_s"] - 0.2
+    assert ("could not be run" if fault == "no python" else "Permission denied") in " ".join(profile.warnings)
+    assert list(spools.iterdir()) == []
+
+
+def test_names_are_bounded_too():
+    kp.settings.max_memory = "1 MiB"
+    with kp.profile("wall_clock") as profile:
+        for number in range(30_000):
+            kp.mark(f"step {number}")
+    assert len(profile.tree()) < 12_000
+    assert profile.tree()["count"].sum() == 30_000
+    assert "names were dropped" in profile.warnings[0]
+
+
+def test_a_spool_is_private_is_not_needed_within_the_cap_and_goes_at_the_end(spools):
+    with kp.profile():
+        pass
+    assert not spools.exists()
+    with kp.profile() as profile:
+        regions(10)
+        while not (files := list(spools.glob("*/*.raw"))):
+            time.sleep(0.05)
+        assert [stat.S_IMODE(each.stat().st_mode) for each in (spools, files[0].parent, *files)] == [
+            0o700,
+            0o700,
+            0o600,
+        ]
+        assert recover() == []
+        shutil.rmtree(spools)
+        time.sleep(0.3)
+        regions(10)
+    assert (only(profile.tree(), label="r")["count"], profile.warnings) == (20, [])
+
+
+def test_after_a_segfault_with_the_gil_held(tmp_path_factory, spools):
+    with dying(tmp_path_factory, "ctypes.string_at(0)") as process:
+        assert process.wait() == -signal.SIGSEGV
+    for _ in range(2):
+        [profile] = recover()
+        assert_is_the_doomed(profile, 10)
+    subprocess.run([sys.executable, "-c", "from gpuprof_nb.api.recovery import recover; assert recover()"], check=True)
+    assert list(spools.iterdir()) == []
+
+
+def test_after_a_kill_past_the_cap_while_a_forked_child_lives_on(tmp_path_factory, spools):
+    death = "child = os.fork(); child and os.write(1, b'%10d' % child); time.sleep(60)"
+    with dying(tmp_path_factory, death, "1 MiB", 30_000) as process:
+        child = int(process.stdout.read(15).removeprefix(b"ready"))
+        try:
+            assert recover() == []
+            while not any(spools.glob("*/*.rest")):
+                time.sleep(0.05)
+            process.kill()
+            process.wait()
+            [profile] = recover()
+        finally:
+            os.kill(child, signal.SIGKILL)
+    assert_is_the_doomed(profile, 30_000)
+
+
+def test_damaged_and_stale_spools(spools, capsys):
+    spools.mkdir(0o700)
+    for name in ("damaged", "stale"):
+        (spools / name).mkdir()
+        (spools / name / "0.raw").write_bytes(b"KPCH" * 10)
+    os.utime(spools / "stale", (0, 0))
+    private_spool._remove_stale.__wrapped__()
+    assert recover() == []
+    assert f"Cannot recover {spools / 'damaged'}" in capsys.readouterr().err
+    assert [each.name for each in spools.iterdir()] == ["damaged"]
