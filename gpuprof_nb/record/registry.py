@@ -19,13 +19,14 @@ from gpuprof_nb.record.components.kokkos import Kokkos
 from gpuprof_nb.record.components.lines import Lines
 from gpuprof_nb.record.components.mpi import Mpi
 from gpuprof_nb.record.components.nvtx import Nvtx
+from gpuprof_nb.record.components.petsc import Petsc
 from gpuprof_nb.record.components.roofline import Roofline
 from gpuprof_nb.record.components.wall_clock import WallClock
 from gpuprof_nb.record.config.timemory import ALIASES
 
 _T = TypeVar("_T")
 
-_DEFAULT = (WallClock, Lines, GpuTrace, CudaEvent, DeviceMemory, HostMemory, Kokkos, Mpi)
+_DEFAULT = (WallClock, Lines, GpuTrace, CudaEvent, DeviceMemory, HostMemory, Kokkos, Petsc, Mpi)
 _OPTIONAL = (*os_counters.ALL, CpuCounters, GpuPower)
 _FORWARDERS = (Nvtx, CudaProfiler)
 
@@ -33,7 +34,7 @@ COMPONENTS: dict[str, type[Component]] = {each.name: each for each in (*_DEFAULT
 PRESETS = {
     "default": tuple(each.name for each in _DEFAULT),
     "minimal": ("wall_clock", "cuda_event"),
-    "timing": ("wall_clock", "lines", "gpu_trace", "cuda_event", "kokkos", "mpi"),
+    "timing": ("wall_clock", "lines", "gpu_trace", "cuda_event", "kokkos", "petsc", "mpi"),
     "memory": ("wall_clock", "lines", "device_memory", "host_memory", "kokkos", "peak_rss"),
     "full": tuple(each.name for each in (*_DEFAULT, *_OPTIONAL)),
 }

@@ -9,11 +9,12 @@ namespace {
 
 // A name, then the names that it stands for.
 constexpr const char* kPresets[] = {
-    "default wall_clock lines gpu_trace cuda_event device_memory host_memory kokkos mpi",
+    "default wall_clock lines gpu_trace cuda_event device_memory host_memory kokkos petsc mpi",
     "minimal wall_clock cuda_event",
-    "timing wall_clock lines gpu_trace cuda_event kokkos mpi",
+    "timing wall_clock lines gpu_trace cuda_event kokkos petsc mpi",
     "memory wall_clock lines device_memory host_memory kokkos peak_rss",
-    ("full wall_clock lines gpu_trace cuda_event device_memory host_memory kokkos mpi cpu_clock peak_rss page_faults "
+    ("full wall_clock lines gpu_trace cuda_event device_memory host_memory kokkos petsc mpi cpu_clock peak_rss "
+     "page_faults "
      "context_switch io_bytes cpu_counters gpu_power"),
 };
 
@@ -34,6 +35,7 @@ constexpr const char* kComponents[] = {
     "device_memory",
     "host_memory",
     "kokkos",
+    "petsc",
     "mpi",
     "gpu_power",
     "roofline",
