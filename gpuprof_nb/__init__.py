@@ -10,9 +10,13 @@ if TYPE_CHECKING:
     from gpuprof_nb.api.catalogue import components
     from gpuprof_nb.api.examples import example
     from gpuprof_nb.api.loading import load, load_all
+    from gpuprof_nb.api.merging import merge
     from gpuprof_nb.api.recent import history, last
     from gpuprof_nb.api.recorder import profile
+    from gpuprof_nb.api.recovery import recover
     from gpuprof_nb.api.result import Profile
+    from gpuprof_nb.api.studies import compare, scaling
+    from gpuprof_nb.api.sweeps import sweep
     from gpuprof_nb.notebook.panel.assembly import panel
     from gpuprof_nb.record.annotations import (
         fence,
@@ -40,6 +44,7 @@ __all__ = [
     "Component",
     "Profile",
     "ProfileError",
+    "compare",
     "components",
     "deep_copy",
     "enable_kokkos",
@@ -54,16 +59,20 @@ __all__ = [
     "load_all",
     "log_flops",
     "mark",
+    "merge",
     "metadata",
     "panel",
     "pop_region",
     "profile",
     "push_region",
+    "recover",
     "region",
     "register",
+    "scaling",
     "section",
     "settings",
     "stage",
+    "sweep",
 ]
 
 # Imported at first use, which keeps `%load_ext` quick. The rest are annotations.
@@ -74,8 +83,13 @@ _HOMES = {
     "history": "api.recent",
     "last": "api.recent",
     "load": "api.loading",
+    "recover": "api.recovery",
     "load_all": "api.loading",
     "profile": "api.recorder",
+    "compare": "api.studies",
+    "scaling": "api.studies",
+    "sweep": "api.sweeps",
+    "merge": "api.merging",
     "panel": "notebook.panel.assembly",
     "Component": "record.plugin",
     "register": "record.registry",

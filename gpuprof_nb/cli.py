@@ -1,9 +1,11 @@
 """The `gpuprof-nb` command."""
 
 import argparse
+import math
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from gpuprof_nb import __version__
 from gpuprof_nb.errors import ProfileError
@@ -16,13 +18,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(said, int):
             return said
         if said:
-            print(said.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding), flush=True)
+            _say(said)
     except ProfileError as error:
         print(f"gpuprof-nb: {error}", file=sys.stderr)
         return 2
+    return 0
+
+
+def _say(text: str) -> None:
+    try:
+        print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding), flush=True)
     except BrokenPipeError:  # as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 0
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -49,6 +56,14 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("out")
     export.add_argument("--format", help="html or txt; by default the suffix decides")
     export.set_defaults(action=_export)
+
+    compare = commands.add_parser("compare", help="print two saved profiles side by side")
+    compare.add_argument("a", help="before")
+    compare.add_argument("b", help="after")
+    compare.add_argument(
+        "--fail-over", metavar="PERCENT", type=_percent, help="exit with 1 if the wall time grew by more than this"
+    )
+    compare.set_defaults(action=_compare)
 
     avail = commands.add_parser("avail", help="list the components, and why any is unavailable")
     avail.add_argument(
@@ -97,6 +112,30 @@ def _export(options: argparse.Namespace) -> None:
     from gpuprof_nb.api.loading import load
 
     load(options.file).export(options.out, options.format)
+
+
+def _percent(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (value := float(text.removesuffix("%"))) < math.inf:
+            return value
+    raise argparse.ArgumentTypeError(f"expected a percentage of 0 or more, not {text!r}")
+
+
+def _compare(options: argparse.Namespace) -> int:
+    from gpuprof_nb.api.loading import load
+    from gpuprof_nb.api.studies import compare
+
+    profiles = load(options.a), load(options.b)
+    _say(compare(*profiles).text())
+    if options.fail_over is None:
+        return 0
+    before_s, after_s = (each.summary()["wall_s"] for each in profiles)
+    if not (before_s > 0 and after_s > 0):
+        raise ProfileError("--fail-over needs a wall time in both profiles.")
+    grew = 100 * (after_s / before_s - 1)
+    if grew > options.fail_over:
+        print(f"gpuprof-nb: the wall time grew by {grew:.1f}%, which is over {options.fail_over:g}%.", file=sys.stderr)
+    return int(grew > options.fail_over)
 
 
 def _avail(options: argparse.Namespace) -> str:

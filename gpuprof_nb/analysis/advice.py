@@ -12,7 +12,7 @@ def advice(events: Correlated, rank: int | None = None, reduce: str | None = Non
     if not trace.totals:
         return tables.table(events, "findings", rank, reduce)
     tables.check_ranks(trace, rank, reduce)
-    made = [tables.table(events, "findings", rank, reduce)] if "findings" in trace.totals else []
+    made = [tables.table(events, "findings", rank, reduce)] if "findings" in trace.totals or len(trace.calls) else []
     regions, copies = (tables.table(events, name, rank) for name in ("regions", "copies"))
     supported = findings.from_totals(Stated(trace, regions, copies, rank, has_own_findings=bool(made)))
     parts = [each for each in (*made, supported) if len(each)]

@@ -8,9 +8,10 @@ from gpuprof_nb.model.schema import BEFORE, CallKind
 from gpuprof_nb.model.table import Bools, Floats
 
 # Each cost is in launches, as machines differ but these ratios hold. docs/findings.md has the method.
-_CALL, _WAIT, _TRANSFER, _STAGING, _SPAN, _TIMED_SPAN = 0.4, 0.15, 0.25, 0.5, 0.05, 1.5
+_CALL, _WAIT, _TRANSFER, _STAGING, _SPAN, _TIMED_SPAN = 0.5, 0.15, 0.25, 0.5, 0.05, 1.5
 _ALLOCATION = {"host": 0.1, "pinned": 0.4}
-_DEVICE_ALLOCATION = 0.25
+_DEVICE_ALLOCATION = 0.35
+_MOST_FIRST_CALL_NS = 600_000  # CUPTI sets itself up in it
 _USUAL_LAUNCH_NS, _FEWEST_LAUNCHES = 4_500, 20
 
 
@@ -38,4 +39,6 @@ def added_ns(steps: Steps, blocks_host: Bools) -> Floats:
         launches += sum_by(steps.of_operation[copies.operation], _TRANSFER + _STAGING * copies.staged, len(steps))
         by_span = np.where(np.isnan(spans.event_ns), _SPAN, _TIMED_SPAN)
         launches += sum_by(steps.at(spans.start_ns), by_span, len(steps))
-    return launches * launch_ns(steps)
+    added = launches * launch_ns(steps)
+    added[0] += min(steps.in_driver_ns[0], _MOST_FIRST_CALL_NS)
+    return added

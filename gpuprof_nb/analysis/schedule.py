@@ -39,10 +39,11 @@ class Schedule:
         return float(ends.sum() - host[last[:-1]].sum() + self.after_ns.sum())
 
     def less_host(self, saved_ns: Any) -> "Schedule":
+        return replace(self, host_ns=np.maximum(self.host_ns - saved_ns, 0))
+
+    def less_around(self, saved_ns: Any) -> "Schedule":
         """What a step's own host time cannot give comes from the next: a call has costs on both sides."""
-        rest = self.host_ns - saved_ns
-        carried = np.append(0, np.minimum(rest, 0)[:-1])
-        return replace(self, host_ns=np.maximum(np.maximum(rest, 0) + carried, 0))
+        return self.less_host(saved_ns + np.append(0, np.maximum(saved_ns - self.host_ns, 0)[:-1]))
 
     def without(self, steps: Ints) -> "Schedule":
         """These neither block nor give the GPU work. The host time before them stays."""
@@ -65,10 +66,12 @@ class Steps:
         self.stack: Ints = lookup(calls.stack, self.call, NONE)
         self.start_ns: Ints = lookup(calls.start_ns, self.call, trace.info.body_ns)
         self.end_ns: Ints = np.maximum.accumulate(lookup(calls.end_ns, self.call, trace.info.body_ns))
-        self.idle_from_ns: Ints = np.minimum(np.append(0, self.end_ns[:-1]), self.start_ns)
+        # A recording that outgrew its memory has the events of only its last part.
+        self._ended_before_ns = np.append(self.start_ns[0] if trace.totals else 0, self.end_ns[:-1])
+        self.idle_from_ns: Ints = np.minimum(self._ended_before_ns, self.start_ns)
         """When the host last left the driver."""
         # Where threads' calls overlap, the time counts once.
-        took_ns = np.diff(self.end_ns, prepend=0) - (self.start_ns - self.idle_from_ns)
+        took_ns = self.end_ns - self._ended_before_ns - (self.start_ns - self.idle_from_ns)
         self.in_driver_ns: Ints = np.maximum(took_ns - lookup(events.call_costs.wait_ns, self.call, 0), 0)
 
     def __len__(self) -> int:
@@ -90,13 +93,14 @@ class Steps:
         blocks = self._may_block() & (dry_at <= self.end_ns + _CLOCK_ERROR_NS)
         blocks[-1] = True
         after_ns = np.clip(self.end_ns - dry_at, 0, self.end_ns - self.start_ns)
-        after_ns = np.minimum(after_ns, np.diff(self.end_ns, prepend=0))
+        after_ns = np.minimum(after_ns, self.end_ns - self._ended_before_ns)
 
         # Where streams overlap, the time counts once.
         order = np.argsort(ran.start_ns, kind="stable")
         reach = np.maximum.accumulate(ran.end_ns[order])
         alone = reach - np.maximum(ran.start_ns[order], np.append(0, reach[:-1])[: len(ran)])
-        gpu_ns = sum_by(self.of_operation[order], np.where(alone > 0, alone + GAP_NS, 0), len(self))
+        gap_ns = GAP_NS * self.events.op_share[order]  # a graph has one
+        gpu_ns = sum_by(self.of_operation[order], np.where(alone > 0, alone + gap_ns, 0), len(self))
         host_ns = (self.start_ns - self.idle_from_ns + self.in_driver_ns * ~blocks).astype(np.float64)
         return Schedule(host_ns, gpu_ns * ~blocks, blocks, (after_ns * blocks).astype(np.float64))
 

@@ -20,12 +20,22 @@ def duration(seconds: float) -> str:
     return "0" if seconds == 0 else _scaled(seconds, ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")))
 
 
+def estimate(seconds: float) -> str:
+    """To two digits, as in "about 3.4 ms"."""
+    number, _, unit = duration(float(f"{seconds:.2g}")).partition(" ")
+    return f"about {number.rstrip('0').rstrip('.') if '.' in number else number} {unit}".strip()
+
+
 def size(count: float) -> str:
     return "0" if count == 0 else _scaled(count, ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")))
 
 
 def rate(bytes_per_s: float) -> str:
     return DASH if math.isnan(bytes_per_s) else f"{size(bytes_per_s)}/s"
+
+
+def flop_rate(flops_per_s: float) -> str:
+    return _scaled(flops_per_s, ((1e12, "Tflop/s"), (1e9, "Gflop/s"), (1e6, "Mflop/s"), (1, "flop/s")))
 
 
 def whole(count: float) -> str:

@@ -1,6 +1,8 @@
 """A profile's report, as an object that a notebook can display."""
 
 import sys
+from collections.abc import Callable
+from typing import Any
 
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.api import frontend
@@ -19,17 +21,20 @@ class Report:
         return text.lay_out(self._content, self._window)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        bundle, report = {"text/plain": self.text()}, settings.report
-        if report != "text" and frontend.current.shows_html:
-            try:
-                from gpuprof_nb.views import html
-
-                bundle["text/html"] = html.lay_out(self._content, report, self._window)
-            except Exception as error:  # the figures are still worth having
-                print(
-                    f"gpuprof_nb could not build the HTML report ({error!r}), so here it is as text.", file=sys.stderr
-                )
-        return bundle
+        return bundle(self.text(), lambda html, report: html.lay_out(self._content, report, self._window))
 
     def __repr__(self) -> str:
         return f"<Report of {self._content.events.trace.info.name!r}>"
+
+
+def bundle(as_text: str, lay_out: Callable[[Any, str], str]) -> dict[str, str]:
+    """`lay_out` gets the module views.html, which is slow to import, and the setting `report`."""
+    made, report = {"text/plain": as_text}, settings.report
+    if report != "text" and frontend.current.shows_html:
+        try:
+            from gpuprof_nb.views import html
+
+            made["text/html"] = lay_out(html, report)
+        except Exception as error:  # the figures are still worth having
+            print(f"gpuprof_nb could not build the HTML report ({error!r}), so here it is as text.", file=sys.stderr)
+    return made

@@ -76,6 +76,16 @@ class KprofileMagics(magic.Magics):
 
         run_command(line)
 
+    @magic.line_magic
+    def kprofile_compare(self, line: str) -> None:
+        """Compare two profiles: `%kprofile_compare [A B]`, by default the last two.
+
+        Each is a variable, the name of a recent profile, or a file.
+        """
+        from gpuprof_nb.notebook.comparing import show_comparison
+
+        show_comparison(line)
+
     def _place(self, line: str) -> tuple[str, int]:
         """The cell and line that hold this magic, or else a cell of its own."""
         frame = self._calling_cell()

@@ -14,7 +14,7 @@ _SCRIPTS = (
     *("dom", "units", "loader", "plot", "tables"),
     *("tree_model", "icicle", "tree_view"),
     *("tracks", "lane_track", "series_track", "time_view"),
-    "report",
+    *("log_chart", "report"),
 )
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuprof_nb.analysis import tables
+from gpuprof_nb.analysis import tables, units
 from gpuprof_nb.analysis.advice import advice
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.findings import from_evidence
 from gpuprof_nb.analysis.findings.evidence import Evidence
 from gpuprof_nb.analysis.places import Places
-from gpuprof_nb.views import units
+from gpuprof_nb.analysis.roofline import roofline
 from gpuprof_nb.views.findings import Card, cards
 from gpuprof_nb.views.listing import Column, Listing, left_out, measure
 from gpuprof_nb.views.source import source_listings
@@ -53,6 +53,14 @@ class Content:
     def copies(self) -> pd.DataFrame:
         return tables.table(self.events, "copies")
 
+    @property
+    def has_roofline(self) -> bool:
+        return bool(self.events.trace.info.ceilings) and not self.events.trace.totals
+
+    @cached_property
+    def roofline(self) -> pd.DataFrame:
+        return roofline(self.events)
+
     @cached_property
     def _advice(self) -> tuple[pd.DataFrame, float]:
         """The findings, and the seconds that recording added."""
@@ -82,14 +90,14 @@ class Content:
             return ""
         if added_s < 0.005 * wall_s:
             return "under 1% (estimated)"
-        return f"about {units.duration(float(f'{added_s:.2g}'))}, {units.share(added_s, wall_s)} (estimated)"
+        return f"{units.estimate(added_s)}, {units.share(added_s, wall_s)} (estimated)"
 
     @property
     def warnings(self) -> list[str]:
         if not self.overhead or self._advice[1] < max(_LARGE_OVERHEAD_SHARE * self.totals["wall_s"], 1e-3):
             return self.events.trace.info.warnings
         large = (
-            f"Recording is a large part of this time: {self.overhead}. "
+            f"The profiler's own cost is a large part of this time: {self.overhead}. "
             "GPU times are not affected. The preset timing adds less, and minimal next to nothing."
         )
         return [*self.events.trace.info.warnings, large]
@@ -161,6 +169,7 @@ class Content:
             *measure("Mean", shown.mean_s, units.duration),
             *measure("Min", shown.min_s, units.duration),
             *measure("Max", shown.max_s, units.duration),
+            *measure("Of its limit", shown.get("roofline_share", []), lambda each: units.share(each, 1)),
             Column("Timer", shown.timer.tolist(), numeric=False),
         ]
         return Listing("Kernels", columns, left_out(len(self.kernels) - len(shown), "kernels", "kernels()"))

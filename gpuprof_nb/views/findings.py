@@ -39,5 +39,5 @@ def rule_title(rule: str) -> str:
 
 def _saving(saving_s: float, cost_s: float, wall_s: float) -> str:
     if saving_s > 0:
-        return f"saves about {units.duration(float(f'{saving_s:.2g}'))}, {units.share(min(saving_s, wall_s), wall_s)}"
+        return f"saves {units.estimate(saving_s)}, {units.share(min(saving_s, wall_s), wall_s)}"
     return f"costs {units.duration(cost_s)}" if cost_s > 0 else ""

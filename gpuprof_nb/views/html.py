@@ -15,6 +15,8 @@ from gpuprof_nb.views.content import Content
 from gpuprof_nb.views.listing import Listing
 from gpuprof_nb.views.memory import memory_view
 from gpuprof_nb.views.palette import TONES
+from gpuprof_nb.views.roofline import roofline_chart, roofline_listing
+from gpuprof_nb.views.study import Study
 from gpuprof_nb.views.timeline import timeline_data
 from gpuprof_nb.views.window import Window
 from gpuprof_nb.views.wording import clipped, printable
@@ -40,30 +42,43 @@ def lay_out(content: Content, report: str, window: Window | None = None, templat
     """`report` is "full", "cdn" or "static"."""
     trace = content.events.trace
     window = window or Window.whole(trace)
-    tabs = _tabs(content, window, with_charts=report != "static")
     data = {
         "name": printable(trace.info.name),
-        "tones": TONES,
         "window": {"start": window.start_ns, "end": window.end_ns, "chosen": window.chosen},
-        "views": {tab.name: tab.data for tab in tabs if tab.data},
     }
+    return _render(
+        template,
+        _tabs(content, window, with_charts=report != "static"),
+        report,
+        data,
+        info=trace.info,
+        content=content,
+        wall=units.duration(content.totals["wall_s"]),
+        parts=headline.bar_parts(content),
+        figures=headline.figures(content),
+        window=window,
+    )
+
+
+def lay_out_study(study: Study, report: str) -> str:
+    tabs = [Tab("growth", "Time by size", study.listings, study.chart)] if study.chart else []
+    return _render("study.html", tabs, report, {"window": {}}, study=study)
+
+
+def _render(template: str, tabs: list[Tab], report: str, data: dict[str, Any], **context: object) -> str:
+    data = {**data, "tones": TONES, "views": {tab.name: tab.data for tab in tabs if tab.data}}
     is_scripted = report != "static" and bool(tabs)
     return (
         _templates()
         .get_template(template)
         .render(
-            info=trace.info,
-            content=content,
-            wall=units.duration(content.totals["wall_s"]),
-            parts=headline.bar_parts(content),
-            figures=headline.figures(content),
-            window=window,
             tabs=tabs,
             style=assets.style(),
             script=assets.script() if is_scripted else "",
             data=assets.packed(json.dumps(data, separators=(",", ":"), allow_nan=False).encode()),
             release=assets.bokeh_release() if is_scripted else None,
             bokeh=assets.packed_bokeh() if report == "full" and data["views"] else "",
+            **context,
         )
     )
 
@@ -77,8 +92,14 @@ def _tabs(content: Content, window: Window, with_charts: bool) -> list[Tab]:
         Tab("memory", "Memory", memory.listings, memory.tracks),
         Tab("kernels", "Kernels", [content.kernel_listing(_MOST_ROWS)]),
         Tab("transfers", "Transfers", [content.copy_listing(_MOST_ROWS)]),
+        *([_roofline_tab(content)] if content.has_roofline else []),
     ]
     return [tab for tab in tabs if tab.data or any(each.rows for each in tab.listings)]
+
+
+def _roofline_tab(content: Content) -> Tab:
+    table, ceilings = content.roofline, content.events.trace.info.ceilings
+    return Tab("roofline", "Roofline", [roofline_listing(table, ceilings, _MOST_ROWS)], roofline_chart(table, ceilings))
 
 
 def _tree_tab(content: Content) -> Tab:

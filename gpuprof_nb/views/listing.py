@@ -14,7 +14,7 @@ class Column:
     numeric: bool = True
     values: list[float] | None = None  # what the cells are sorted by
     heat: list[float] | None = None  # each cell's share of its bar, from 0 to 1
-    tone: str = ""  # which colour its bars have
+    tone: str | list[str] = ""  # which colour its bars have, or each one
     hints: list[str] | None = None
     asides: list[str] | None = None  # a remark beside each cell
     caveat: str = ""  # "sampled", where the figures are not exact

@@ -8,5 +8,7 @@ TONES = {
     "pale_host": "#93d6c1",
     "wait": "#e0702a",
     "memory": "#cc79a7",
+    "better": "#2bb08a",
+    "worse": "#e5533d",
     "neutral": "#a6adb4",
 }

@@ -9,6 +9,8 @@ from gpuprof_nb.analysis.groups import NS
 from gpuprof_nb.views import units
 from gpuprof_nb.views.content import Content
 from gpuprof_nb.views.listing import Column, Listing
+from gpuprof_nb.views.roofline import roofline_listing
+from gpuprof_nb.views.study import Study
 from gpuprof_nb.views.window import Window
 from gpuprof_nb.views.wording import clipped, printable
 
@@ -26,19 +28,27 @@ def lay_out(report: Content, window: Window | None = None) -> str:
     info, facts = report.events.trace.info, _facts(report)
     width = max(len(name) for name, _ in facts)
     headline = "\n".join(f"  {name:<{width}}  {printable(value)}" for name, value in facts)
-    warnings = [
-        textwrap.fill(f"Warning: {printable(each)}", _PAGE_WIDTH, subsequent_indent="  ") for each in report.warnings
-    ]
+    warnings = _warnings(report.warnings)
     listings = [
         *report.sources,
         *([report.tree_listing("Regions", report.regions, 2 * _MOST_ROWS)] if report.is_annotated else []),
         report.kernel_listing(_MOST_ROWS),
         report.copy_listing(_MOST_ROWS),
         report.memory_listing(),
+        *([roofline_listing(report.roofline, info.ceilings, _MOST_ROWS)] if report.has_roofline else []),
         *([_events_in(report, window)] if window else []),
     ]
     tables = [_table(each) for each in listings if each.rows or each.note]
     return "\n\n".join([f"Profile of {printable(info.name)}\n{headline}", *warnings, *_findings(report), *tables])
+
+
+def lay_out_study(study: Study) -> str:
+    headline = "\n".join(map(printable, [f"{study.figure}: {study.title}", *study.remarks]))
+    return "\n\n".join([headline, *_warnings(study.warnings), *(_table(each) for each in study.listings if each.rows)])
+
+
+def _warnings(sentences: list[str]) -> list[str]:
+    return [textwrap.fill(f"Warning: {printable(each)}", _PAGE_WIDTH, subsequent_indent="  ") for each in sentences]
 
 
 def _facts(report: Content) -> list[tuple[str, str]]:

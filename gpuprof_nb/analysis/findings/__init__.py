@@ -30,6 +30,8 @@ from gpuprof_nb.analysis.groups import NS
 from gpuprof_nb.analysis.schedule import Schedule
 
 _LEAST_SHARE, _LEAST_NS = 0.05, 1e6
+# Totals show a copy's own time, and not the stall around it.
+_LEAST_STATED_SHARE = 0.02
 # Libraries warm up in ways that cannot be told from the user's own host work.
 _COLD_SHARE = 0.2
 
@@ -46,7 +48,9 @@ def from_evidence(seen: Evidence) -> pd.DataFrame:
 
 
 def from_totals(stated: Stated) -> pd.DataFrame:
-    return as_table([])
+    rules = () if stated.has_own_findings else (round_trip, scalar_sync)
+    found = [each for rule in rules for each in rule.from_totals(stated)]
+    return as_table([each for each in found if not each.cost_s < _LEAST_STATED_SHARE * stated.trace.info.wall_ns * NS])
 
 
 def as_table(found: list[Finding]) -> pd.DataFrame:
@@ -90,5 +94,11 @@ def _worth_fixing(schedule: Schedule, candidates: Iterable[Finding]) -> tuple[li
         if savings_s[best] < least_ns * NS:
             break
         found.append(replace(left.pop(best), saving_s=savings_s[best]))
-        schedule = after[best]
+        left, schedule = [each for each in left if not _has_same_copies(each, found[-1])], after[best]
     return found, schedule
+
+
+def _has_same_copies(finding: Finding, other: Finding) -> bool:
+    return (
+        finding.copies is not None and other.copies is not None and np.isin(finding.copies, other.copies).mean() > 0.5
+    )

@@ -30,7 +30,7 @@ class Evidence:
         self.launch_ns = overhead.launch_ns(self.steps)
         self.recorded = self.steps.as_recorded()
         self.added_ns = overhead.added_ns(self.steps, self.recorded.blocks)
-        self.unprofiled: Schedule = self.recorded.less_host(self.added_ns)
+        self.unprofiled: Schedule = self.recorded.less_around(self.added_ns)
         self.line_of_frame, self._frame_of_line = factorize(self.trace.stacks.file, self.trace.stacks.line)
         self._places = Places(self.trace)
 

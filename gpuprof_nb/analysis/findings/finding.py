@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gpuprof_nb.analysis.schedule import Schedule
+from gpuprof_nb.model.table import Ints
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Finding:
     fix: str
     cost_s: float = math.nan  # as measured
     fixed: Callable[[Schedule], Schedule] | None = None  # the fix, from which the saving is estimated
+    copies: Ints | None = None  # the transfers that it is about: each gets one finding
     saving_s: float = math.nan
 
 

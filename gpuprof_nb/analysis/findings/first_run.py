@@ -40,11 +40,7 @@ def find(seen: Evidence) -> Iterator[Finding]:
     outside_ns = host_ns - seen.sampled_ns(is_warming)
     weights = np.concatenate([(outside_ns + in_driver_ns)[calls], samples.end_ns[rows] - samples.start_ns[rows]])
     places = [seen.place(site) for site, _ in costliest(sites, weights)]
-    what = (
-        f"Compiling, importing and {int(loads.sum()):,} loads of modules or contexts"
-        if loads.any()
-        else "Importing or compiling"
-    )
+    what = "Compiling, importing and loading onto the GPU" if loads.any() else "Importing or compiling"
     steady_s = max(seen.trace.info.wall_ns * NS - cost_s, 0)
     message = (
         f"{what} took {units.duration(cost_s)}, on {listed([each.name for each in places])}. "

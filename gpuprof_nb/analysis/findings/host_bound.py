@@ -13,6 +13,8 @@ from gpuprof_nb.analysis.groups import NS
 from gpuprof_nb.analysis.schedule import Schedule
 from gpuprof_nb.model.table import Floats
 
+# Most cells prepare something on the host. That is worth a word only if it is much of their time.
+_FEWEST, _LEAST_SHARE_ONCE = 3, 0.25
 _MOVE = {
     "cupy": "Do this work with CuPy on the GPU",
     "torch": "Do this work on CUDA tensors, or ahead of time in DataLoader workers",
@@ -28,12 +30,21 @@ def find(seen: Evidence, works: list[HostWork]) -> Iterator[Finding]:
         cost_s = (
             float(np.minimum(end_ns - start_ns - seen.busy.within(start_ns, end_ns), work.by_step_ns[rows]).sum()) * NS
         )
+        is_repeated = work.by_step_ns.sum() >= _FEWEST * work.by_step_ns.max()
+        if not is_repeated and cost_s < _LEAST_SHARE_ONCE * seen.recorded.wall_ns * NS:
+            continue
         where, took = listed([each.name for each in places]), units.duration(float(work.by_step_ns.sum()) * NS)
         during = f"spent {took} on {where} (sampled)" if work.is_sampled else f"worked for {took} just before {where}"
         message = f"The host {during}, and the GPU was idle for {units.duration(cost_s)} of that."
         fix = f"{seen.advice(_MOVE, places[0])}, or take it out of the loop. The saving is for all of it gone."
         own_ns = work.by_step_ns * _without_overhead(seen)
-        yield Finding("host_bound", places[0], message, fix, cost_s, partial(Schedule.less_host, saved_ns=own_ns))
+        yield Finding("host_bound", places[0], message, fix, cost_s, partial(_removed, own_ns))
+
+
+def _removed(own_ns: Floats, schedule: Schedule) -> Schedule:
+    """If another fix took most of this work away, what seems left is the samples' blur."""
+    is_left = np.minimum(schedule.host_ns, own_ns).sum() > own_ns.sum() / 2
+    return schedule.less_host(own_ns) if is_left else schedule
 
 
 def _without_overhead(seen: Evidence) -> Floats:

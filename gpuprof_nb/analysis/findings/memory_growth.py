@@ -1,5 +1,6 @@
 """A line whose allocations pile up as a loop goes on."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +9,7 @@ from gpuprof_nb.analysis import units
 from gpuprof_nb.analysis.findings.evidence import Evidence, costliest
 from gpuprof_nb.analysis.findings.finding import Finding
 from gpuprof_nb.model.schema import BEFORE, NEVER
+from gpuprof_nb.model.table import Ints
 
 _FEWEST, _SMALLEST_BYTES = 10, 64e6
 _FIX = {
@@ -18,25 +20,27 @@ _FIX = {
 
 def find(seen: Evidence) -> Iterator[Finding]:
     blocks = seen.trace.allocations
-    made = np.flatnonzero(blocks.start_ns != BEFORE)
-    alive = made[blocks.end_ns[made] == NEVER]
-    site = seen.sites(blocks.stack, blocks.span) if len(alive) >= _FEWEST else blocks.stack
-    for _, at in costliest(site[alive].astype(np.int64) << 32 | blocks.space[alive], blocks.bytes[alive], _FEWEST):
+    alive = np.flatnonzero((blocks.start_ns != BEFORE) & (blocks.end_ns == NEVER))
+    site = seen.sites(blocks.stack[alive], blocks.span[alive]).astype(np.int64)
+    for _, at in costliest(site << 32 | blocks.space[alive], blocks.bytes[alive], _FEWEST):
         rows = alive[at]
-        size, own = float(blocks.bytes[rows].sum()), site[rows[0]]
-        # A line that does nothing but make arrays, as a list of inputs is made, means to keep them.
-        others_ns = np.concatenate(
-            [
-                blocks.start_ns[made][(site[made] != own) | (blocks.end_ns[made] != NEVER)],
-                seen.steps.start_ns[seen.site != own],
-            ]
-        )
-        rounds = np.count_nonzero(np.diff(np.searchsorted(np.sort(others_ns), blocks.start_ns[rows])))
-        if size >= _SMALLEST_BYTES and rounds >= _FEWEST - 1:
-            place = seen.place(own)
+        size, own = float(blocks.bytes[rows].sum()), site[at[0]]
+        place = seen.place(own)
+        # A comprehension makes a list that is wanted.
+        if size >= _SMALLEST_BYTES and not re.search(r"[\[({].*\bfor\b", place.source) and _goes_on(seen, own, rows):
             message = (
                 f"{place.title} leaves {units.size(size / len(rows))} more alive in "
                 f"{seen.trace.strings[blocks.space[rows[0]]]} each time round: {len(rows):,} blocks, "
                 f"{units.size(size)} by the end."
             )
             yield Finding("memory_growth", place, message, seen.advice(_FIX, place))
+
+
+def _goes_on(seen: Evidence, site: int, rows: Ints) -> bool:
+    """On the GPU, loading a model has no kernels in between, and filling a cache ends after the first round."""
+    steps, made_at = seen.steps, seen.steps.at(seen.trace.allocations.start_ns[rows])
+    if not (seen.site[:-1] == site).any():
+        return True
+    kernels = np.cumsum(steps.having(seen.events.op_is_kernel))
+    own = kernels[seen.site == site]
+    return len(np.unique(kernels[made_at])) >= _FEWEST - 1 and bool(np.ptp(kernels[made_at]) >= np.ptp(own) / 2)

@@ -44,7 +44,7 @@ def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
             )
             fix = f"Keep the host's data in a pinned buffer that is made once: {seen.advice(_PIN, place)}."
             pin = _Pinning(seen, traffic, rows, pinned_rate)
-            yield Finding("pageable_copy", place, message, fix, traffic.stalled_s(rows), pin)
+            yield Finding("pageable_copy", place, message, fix, traffic.stalled_s(rows), pin, rows)
 
 
 def _pinned_rate(seen: Evidence, traffic: Traffic) -> tuple[float, str]:

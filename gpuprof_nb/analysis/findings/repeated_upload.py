@@ -30,7 +30,7 @@ def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
         )
         fix = f"Upload it once, before the loop ({seen.advice(_UPLOAD, place)}). "
         fix += "This helps only if the array is unchanged."
-        yield Finding("repeated_upload", place, message, fix, cost_s, traffic.removal(again))
+        yield Finding("repeated_upload", place, message, fix, cost_s, traffic.removal(again), again)
 
 
 def _is_repeat(traffic: Traffic, rows: Ints) -> Bools:

@@ -7,13 +7,15 @@ import numpy as np
 
 from gpuprof_nb.analysis import units
 from gpuprof_nb.analysis.findings.evidence import Evidence, costliest
-from gpuprof_nb.analysis.findings.finding import Finding
+from gpuprof_nb.analysis.findings.finding import Finding, Place
+from gpuprof_nb.analysis.findings.stated import Stated
 from gpuprof_nb.analysis.findings.traffic import LARGEST_SCALAR_BYTES, Traffic
+from gpuprof_nb.analysis.flat_log import is_log
 from gpuprof_nb.analysis.groups import sum_by
 from gpuprof_nb.analysis.schedule import Schedule
 from gpuprof_nb.model.table import NONE, Ints, lookup
 
-_FEWEST = 3
+_FEWEST, _FEWEST_STATED = 3, 20
 _MOST_GROWTH = 4
 # The step that moves to the GPU is taken as one pass over the data there.
 _DEVICE_BYTES_PER_NS = 1000
@@ -21,6 +23,8 @@ _FIX = {
     "cupy": "Do the step in between on the CuPy array itself: `cp` and `cupyx.scipy` mirror NumPy and SciPy.",
     "torch": "Do the step in between with torch's own operations on the CUDA tensor, without `.cpu()` or `.numpy()`.",
     "kokkos": "Do the step in between in a `parallel_for` on the device `View`, and `deep_copy` once after the loop.",
+    "petsc": "Look for a matrix, vector or preconditioner of a CPU type in `-ksp_view`, and give it a GPU type "
+    "(`-mat_type aijcusparse -vec_type cuda`, or `-dm_mat_type` and `-dm_vec_type`).",
     "": "Do the step in between in a kernel, and download once after the loop.",
 }
 
@@ -38,6 +42,27 @@ def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
         if not taken[down].any() and not taken[up].any():
             taken[down] = taken[up] = True
             yield _finding(seen, traffic, down, up)
+
+
+def from_totals(stated: Stated) -> Iterator[Finding]:
+    timed = stated.copies[
+        stated.copies.host_s.notna() & ~(stated.copies.bytes <= LARGEST_SCALAR_BYTES * stated.copies["count"])
+    ]
+    ways = [timed[timed.direction == each].nlargest(1, "count").to_dict("records") for each in ("d2h", "h2d")]
+    if not all(ways):
+        return
+    [down], [up] = ways
+    fewer, more = sorted([down["count"], up["count"]])
+    if fewer >= max(_FEWEST_STATED, 0.8 * more):
+        cost_s = down["host_s"] + up["host_s"]
+        message = (
+            f"{down['count']:,.0f} downloads ({down['label'] or 'unnamed'}) match {up['count']:,.0f} uploads "
+            f"({up['label'] or 'unnamed'}), which suggests a round trip in every iteration. They took "
+            f"{units.duration(cost_s)}. "
+            "Totals do not show which step runs on the host, or how much of that was waiting."
+        )
+        fix = _FIX["petsc" if is_log(stated.trace) else ""]
+        yield Finding("round_trip", Place("the program"), message, fix, cost_s, saving_s=cost_s)
 
 
 def _trips(seen: Evidence, traffic: Traffic, downs: Ints, ups: Ints) -> tuple[float, Ints, Ints] | None:
@@ -72,18 +97,20 @@ def _finding(seen: Evidence, traffic: Traffic, down: Ints, up: Ints) -> Finding:
     between = np.cumsum(sum_by(left[alone] + 1, 1, len(steps)) - sum_by(back[alone] + 1, 1, len(steps))) > 0
     one_pass_ns = sum_by(back, 2 * traffic.bytes[up] / _DEVICE_BYTES_PER_NS, len(steps))
     launch_ns = sum_by(back, 2 * seen.launch_ns, len(steps))
-    remove = traffic.removal(np.concatenate([down, up]))
+    both = np.concatenate([down, up])
+    remove = traffic.removal(both)
 
     def fixed(schedule: Schedule) -> Schedule:
         schedule = remove(schedule)
         host_ns = schedule.host_ns * ~between + launch_ns
         return replace(schedule, host_ns=host_ns, gpu_ns=schedule.gpu_ns + one_pass_ns)
 
-    starts = np.concatenate([traffic.start_ns[down], traffic.start_ns[up]])
-    cost_s = seen.stalled_s(starts, np.concatenate([traffic.end_ns[np.where(alone, up, down)], traffic.end_ns[up]]))
+    cost_s = seen.stalled_s(
+        traffic.start_ns[both], np.concatenate([traffic.end_ns[np.where(alone, up, down)], traffic.end_ns[up]])
+    )
     again = "and uploads it again" if first == second else f"and {second.name} uploads it again"
     message = (
         f"{first.title} downloads {units.size(float(traffic.bytes[down].mean()))} {again}, {len(up):,} times. "
         f"The GPU computed nothing for {units.duration(cost_s)} meanwhile."
     )
-    return Finding("round_trip", first, message, seen.advice(_FIX, first), cost_s, fixed)
+    return Finding("round_trip", first, message, seen.advice(_FIX, first), cost_s, fixed, both)

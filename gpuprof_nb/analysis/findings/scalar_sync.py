@@ -8,14 +8,19 @@ import numpy as np
 from gpuprof_nb.analysis import units
 from gpuprof_nb.analysis.findings.evidence import Evidence, costliest
 from gpuprof_nb.analysis.findings.finding import Finding, Place, listed
+from gpuprof_nb.analysis.findings.stated import Stated
 from gpuprof_nb.analysis.findings.traffic import LARGEST_SCALAR_BYTES, Traffic
+from gpuprof_nb.analysis.flat_log import COPY_LATENCY_S, is_flat, is_log
 from gpuprof_nb.model.table import Ints
 
-_FEWEST = 5
+_FEWEST, _FEWEST_STATED = 5, 1000
+_REDUCTION = r"(Vec|BV)\w*(Dot|Norm|Max|Min|Sum|Reduce)"
 _KEEP = {
     "cupy": "Keep the value on the GPU: drop `float()`, `.item()` or `.get()`, and compute with the 0-d array.",
     "torch": "Keep the value a tensor: drop `.item()` or `float()` in the loop, and read it once afterwards.",
     "kokkos": "Reduce into a device `View` in place of a host scalar, and `deep_copy` it only when it is needed.",
+    "petsc": "Make fewer reductions: join them (`VecMDot`, `VecDotNorm2`, `VecDotBegin`), use a pipelined solver "
+    "(`-ksp_type pipecg`), or give each GPU more unknowns.",
     "": "Keep the value in device memory, and download it once after the loop.",
 }
 _SELECT = {"cupy": "`cp.where`", "torch": "`torch.where`", "": "a select in the kernel"}
@@ -33,7 +38,32 @@ def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
             f"{len(rows):,} downloads of {size} on {said} each wait for the GPU, "
             f"which then has nothing queued. It computed nothing for {units.duration(cost_s)} of the loop."
         )
-        yield Finding("scalar_sync", places[0], message, _fix(seen, places[0]), cost_s, traffic.removal(rows))
+        yield Finding("scalar_sync", places[0], message, _fix(seen, places[0]), cost_s, traffic.removal(rows), rows)
+
+
+def from_totals(stated: Stated) -> Iterator[Finding]:
+    copies = stated.copies
+    is_tiny = (copies.direction == "d2h") & (copies.bytes <= LARGEST_SCALAR_BYTES * copies["count"])
+    tiny = copies[is_tiny & (copies["count"] >= _FEWEST_STATED)].sort_values("count", ascending=False, kind="stable")
+    if is_flat(stated.trace):  # an event around others repeats their downloads, and only reductions make them
+        tiny = tiny[tiny.label.str.match(_REDUCTION)]
+    if tiny.empty:
+        return
+    event_s = stated.regions.groupby("label").host_s.sum(min_count=1)
+    cost_s = float(tiny.host_s.fillna(tiny.label.map(event_s)).sum(min_count=1))
+    count, where = float(tiny["count"].sum()), listed([each or "the program" for each in tiny.label])
+    message = f"{count:,.0f} downloads of {units.size(tiny.bytes.sum() / count)} in {where} each wait for the GPU. "
+    message += f"Those calls took {units.duration(cost_s)}, their own work included. " if cost_s > 0 else ""
+    message += f"Totals do not show the stall, so the saving assumes {units.duration(COPY_LATENCY_S)} a download."
+    saving_s = float(np.fmin(count * COPY_LATENCY_S, cost_s))
+    yield Finding(
+        "scalar_sync",
+        Place("the program"),
+        message,
+        _KEEP["petsc" if is_log(stated.trace) else ""],
+        cost_s,
+        saving_s=saving_s,
+    )
 
 
 def _interleaved(sites: list[Ints]) -> list[list[Ints]]:

@@ -1,7 +1,6 @@
 """What rules can ask of a profile that holds totals and no events."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import pandas as pd
 
@@ -14,8 +13,4 @@ class Stated:
     regions: pd.DataFrame
     copies: pd.DataFrame
     rank: int | None  # the one that was asked for
-    has_own_findings: bool  # its ranks drew them from their events, which tell more
-
-    @cached_property
-    def is_petsc(self) -> bool:
-        return self.trace.info.origin.startswith("PETSc")
+    has_own_findings: bool  # they were drawn from events, which tell more

@@ -68,7 +68,7 @@ class Traffic:
         saved_ns[queues] += seen.steps.in_driver_ns[queues]
         # What the profiler added has been taken off already.
         saved_ns = np.maximum(saved_ns - seen.added_ns, 0)
-        return lambda schedule: schedule.without(steps).less_host(saved_ns)
+        return lambda schedule: schedule.without(steps).less_around(saved_ns)
 
     def host_block(self, rows: Ints) -> Ints:
         """The allocation that began at each copy's host address and was alive then, or NONE."""

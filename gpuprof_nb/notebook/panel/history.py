@@ -1,14 +1,16 @@
-"""The recent profiles, to show, save or export."""
+"""The recent profiles, to show, compare, save or export."""
 
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import ipywidgets as widgets
 
 from gpuprof_nb.api import recent
 from gpuprof_nb.api.result import Profile
+from gpuprof_nb.api.studies import compare
 from gpuprof_nb.model.files import as_path
 from gpuprof_nb.notebook.panel import parts
 from gpuprof_nb.views import units
@@ -23,31 +25,41 @@ class HistorySection:
         look = {"style": {"description_width": "48px"}, "layout": {"width": "360px"}}
         self._menu = widgets.Dropdown(description="Profile", **look)
         self._menu.observe(lambda _: self._suggest_name(), "value")
+        self._earlier = widgets.Dropdown(description="Before", **look)
         self._file = widgets.Text(description="File", **look)
-        show = parts.button("Show", self._show)
+        show = parts.button("Show", lambda: self._show(lambda: self._menu.value))
+        self._compare = parts.button(
+            "Compare", lambda: self._show(lambda: compare(self._earlier.value, self._menu.value))
+        )
         save = parts.button("Save", lambda: self._write(Profile.save, ".kprof"), tooltip="As a .kprof file")
         export = parts.button("Export", lambda: self._write(Profile.export, ".html"), tooltip="As HTML, or by suffix")
         self._controls = [self._menu, self._file, show, save, export]
-        rows = [parts.row(self._menu, show), parts.row(self._file, save, export)]
+        rows = [
+            parts.row(self._menu, show),
+            parts.row(self._earlier, self._compare),
+            parts.row(self._file, save, export),
+        ]
         self.widget = widgets.VBox([parts.heading("History"), *rows, self._status.widget, self._report])
 
     def refresh(self) -> None:
         profiles = recent.history()[::-1]
         for control in self._controls:
             control.disabled = not profiles
+        self._earlier.disabled = self._compare.disabled = len(profiles) < 2
         if profiles != self._listed:
             self._listed = profiles
-            self._menu.options = [(_title(each), each) for each in profiles]
+            self._menu.options = self._earlier.options = [(_title(each), each) for each in profiles]
             self._menu.value = profiles[0] if profiles else None
+            self._earlier.value = profiles[1] if profiles[1:] else None
 
     def _suggest_name(self) -> None:
         name = self._menu.value.name if self._menu.value else ""
         self._file.placeholder = re.sub(r"\W+", "_", name).strip("_")[:60] or "profile"
 
-    def _show(self) -> None:
+    def _show(self, shown: Callable[[], Any]) -> None:
         self._status.say("")
         with self._status.reporting():
-            bundle = self._menu.value._repr_mimebundle_()
+            bundle = shown()._repr_mimebundle_()
             self._report.outputs = ({"output_type": "display_data", "data": bundle, "metadata": {}},)
 
     def _write(self, write: Callable[[Profile, Path], None], suffix: str) -> None:

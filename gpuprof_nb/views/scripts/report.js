@@ -6,6 +6,8 @@ const VIEWS = {
   memory: (panel, data, report) => (data ? memoryView(panel, data, report) : null),
   kernels: (panel) => tableView(panel, "kernels"),
   transfers: (panel) => tableView(panel, "transfers"),
+  roofline: (panel, data, report) => (data ? new LogChart(panel, data, report) : null),
+  growth: (panel, data, report) => new LogChart(panel, data, report),
 };
 
 class Report {
@@ -14,6 +16,7 @@ class Report {
     const sections = [...root.querySelectorAll(".kp-view")];
     const bar = element("div", { class: "kp-tabs", role: "tablist" });
     sections[0].before(bar);
+    bar.hidden = sections.length === 1 && sections[0].dataset.view === "growth";
     this.tabs = sections.map((section) => this.makeTab(section, bar));
     const step = (by) => () => {
       this.open(this.tabs.at((this.tabs.indexOf(this.current) + by) % this.tabs.length));
@@ -46,7 +49,7 @@ class Report {
       each.control.setAttribute("aria-selected", each === tab);
       each.control.tabIndex = each === tab ? 0 : -1;
     }
-    if (!("view" in tab)) tab.view = VIEWS[tab.name](tab.panel, this.views[tab.name], this);
+    if (!("view" in tab)) tab.view = VIEWS[tab.name]?.(tab.panel, this.views[tab.name], this);
     this.redraw();
   }
 

@@ -8,6 +8,12 @@ const SCALES = {
     [1e-6, "\u00b5s"],
     [1e-9, "ns"],
   ],
+  flops: [
+    [1e12, "Tflop/s"],
+    [1e9, "Gflop/s"],
+    [1e6, "Mflop/s"],
+    [1, "flop/s"],
+  ],
   bytes: [
     [1e12, "TB"],
     [1e9, "GB"],

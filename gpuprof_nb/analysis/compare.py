@@ -1,0 +1,191 @@
+"""Two profiles side by side."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis import tables
+from gpuprof_nb.analysis.advice import advice
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.places import Places
+
+COLUMNS = ("section", "name", "path", "metric", "a", "b", "change", "noise", "verdict")
+_TOTALS = (
+    *("wall_s", "device_busy_s", "kernel_s", "kernel_count", "transfer_s", "transfer_host_s", "wait_s"),
+    *("h2d_bytes", "d2h_bytes"),
+)
+# What two runs of the same code commonly differ by: a share, and a floor in seconds.
+_GPU_NOISE, _HOST_NOISE = (0.02, 5e-6), (0.05, 2e-4)
+_PEAK_NOISE, _NOISE_PER_OPERATION_S = 0.001, 3e-7
+_SIMILAR, _MOST_EDITED = 0.7, 200
+
+
+@dataclass
+class _Side:
+    events: Correlated
+
+    @cached_property
+    def totals(self) -> dict[str, Any]:
+        return tables.totals(self.events)
+
+    @cached_property
+    def lines(self) -> pd.DataFrame:
+        return tables.table(self.events, "lines")
+
+    @cached_property
+    def texts(self) -> dict[tuple[str, int], tuple[str, int]]:
+        """Each line's text without its comment, numbered where it repeats. Lines that cost nothing count too."""
+        lines = self.lines
+        known = {
+            (file, line): text for file, own in Places(self.events.trace).files.items() for line, text in own.items()
+        }
+        known |= {(file, line): text for file, line, text in zip(lines.file, lines.line, lines.source, strict=True)}
+        places = sorted(known)
+        bare = (_without_comment(known[file, line]) or f"{file.rpartition('/')[2]}:{line}" for file, line in places)
+        return dict(zip(places, _numbered(bare), strict=True))
+
+    def tree(self, name: str) -> pd.DataFrame:
+        table = tables.table(self.events, name)
+        # A cell's own row has its number, which differs at every run.
+        paths: list[Any] = [tuple(re.sub(r"^Cell \[\d+\].*", "the cell", each) for each in path) for path in table.path]
+        return table.assign(path=paths, name=[path[-1] for path in paths], key=_numbered(paths))
+
+    @property
+    def sample_period_s(self) -> float:
+        return 1e-4 if self.totals["wall_s"] < 0.5 else 1e-3
+
+
+def compare(first: Correlated, second: Correlated) -> pd.DataFrame:
+    """A row for each thing and metric. What only one profile has is 0 in the other."""
+    sides = a, b = _Side(first), _Side(second)
+    period_s, renamed = max(a.sample_period_s, b.sample_period_s), _edited_lines(a, b)
+    regions = [each.tree("regions") for each in sides]
+    is_annotated = any((~each.kind.isin(["kernel", "copy"]) | (each.depth > 0)).any() for each in regions)
+    has_calls = not is_annotated and all(each.events.trace.measured("lines") for each in sides)
+    trees = [each.tree("calls") for each in sides] if has_calls else regions
+    parts = [
+        _rows("total", [pd.DataFrame([{**each.totals, "key": "", "name": ""}]) for each in sides], _TOTALS),
+        _depth_first(_rows("region", trees, ("host_s", "device_s", "count"), period_s * has_calls)),
+        _rows("kernel", [_keyed(tables.table(each.events, "kernels"), "name") for each in sides], ("total_s", "count")),
+        _rows(
+            "line", [_by_line(each, each.lines, renamed) for each in sides], ("host_s", "device_s", "kernels"), period_s
+        ),
+        _rows("transfer", [_transfers(each, renamed) for each in sides], ("bytes", "count", "host_s", "device_s")),
+        _rows("memory", [_peaks(each) for each in sides], ("peak_bytes",)),
+        _findings([_keyed(advice(each.events), "rule") for each in sides]),
+    ]
+    return pd.DataFrame([row for part in parts for row in part], columns=COLUMNS)
+
+
+def _without_comment(source: str) -> str:
+    code = re.sub(r"""("[^"]*"|'[^']*')|#.*""", lambda found: found[1] or "", source)
+    return " ".join(code.split())
+
+
+def _numbered(keys: Iterable[Any]) -> list[Any]:
+    seen: Counter[Hashable] = Counter()
+    numbered = []
+    for key in keys:
+        seen[key] += 1
+        numbered.append((key, seen[key]))
+    return numbered
+
+
+def _edited_lines(a: _Side, b: _Side) -> dict[tuple[str, int], tuple[str, int]]:
+    """For a line that was changed a little, and for what it became, one name that shows both."""
+    old, new = ({each.texts[place] for place in zip(each.lines.file, each.lines.line, strict=True)} for each in (a, b))
+    gone = sorted(old - set(b.texts.values()))[:_MOST_EDITED]
+    came = {key[0]: key for key in sorted(new - set(a.texts.values()))[:_MOST_EDITED]}
+    renamed = {}
+    for key in gone:
+        for text in get_close_matches(key[0], came, 1, _SIMILAR):
+            renamed[key] = renamed[came.pop(text)] = f"{key[0]}  →  {text}", key[1]
+    return renamed
+
+
+def _keyed(table: pd.DataFrame, column: str) -> pd.DataFrame:
+    return table.assign(name=table[column], key=_numbered(table[column]))
+
+
+def _by_line(side: _Side, table: pd.DataFrame, renamed: dict[tuple[str, int], tuple[str, int]]) -> pd.DataFrame:
+    texts = [side.texts.get(place, ("", 1)) for place in zip(table.file, table.line, strict=True)]
+    keys: list[Any] = [renamed.get(each, each) for each in texts]
+    return table.assign(key=keys, name=[text for text, _ in keys])
+
+
+def _transfers(side: _Side, renamed: dict[tuple[str, int], tuple[str, int]]) -> pd.DataFrame:
+    table = _by_line(side, tables.table(side.events, "copies"), renamed)
+    names = [" ".join(filter(None, each)) for each in zip(table.direction, table.label, table["name"], strict=True)]
+    return table.assign(name=names, key=_numbered(zip(names, table.key, strict=True)))
+
+
+def _peaks(side: _Side) -> pd.DataFrame:
+    return _keyed(pd.DataFrame(side.totals["peak_bytes"].items(), columns=["space", "peak_bytes"]), "space")
+
+
+def _pairs(both: list[pd.DataFrame]) -> Iterator[tuple[dict[Any, Any], dict[Any, Any]]]:
+    old, new = ({row["key"]: row for row in each.to_dict("records")} for each in both)
+    return ((old.get(key, {}), new.get(key, {})) for key in {**old, **new})
+
+
+def _rows(section: str, both: list[pd.DataFrame], metrics: Iterable[str], period_s: float = 0) -> list[tuple[Any, ...]]:
+    # A profile that measured none of a metric did not find it to be 0.
+    absent = [{name: np.nan if len(each) and each[name].isna().all() else 0.0 for name in metrics} for each in both]
+    rows = []
+    for old, new in _pairs(both):
+        for metric in metrics:
+            a, b = (float(row.get(metric, none[metric])) for row, none in zip((old, new), absent, strict=True))
+            noise = _noise(metric, old, new, max(a, b), period_s)
+            verdict = "new" if not old else "gone" if not new else _verdict(metric, b - a, noise)
+            shown = new or old
+            rows.append((section, shown["name"], shown.get("path", ()), metric, a, b, b - a, noise, verdict))
+    return [row for row in rows if (row[4] > 0 or row[5] > 0)]
+
+
+def _noise(metric: str, old: dict[str, Any], new: dict[str, Any], larger: float, period_s: float) -> float:
+    if not metric.endswith("_s"):
+        return _PEAK_NOISE * larger if metric == "peak_bytes" else 0.0
+    on_gpu = metric.startswith(("device", "kernel", "transfer_s")) or {old.get("timer"), new.get("timer")} == {"cupti"}
+    share, floor_s = _GPU_NOISE if on_gpu else _HOST_NOISE
+    spread = {"host_s": "host_stddev_s", "total_s": "stddev_s"}.get(metric, "")
+    variance = np.nansum([row.get("count", 0) * row.get(spread, 0) ** 2 for row in (old, new)])
+    variance += 0 if on_gpu else np.nan_to_num(larger) * period_s
+    operations = np.nan_to_num(old.get("count", old.get("kernels", 0)))
+    return float(np.nanmax([share * larger, floor_s, _NOISE_PER_OPERATION_S * operations, 2 * np.sqrt(variance)]))
+
+
+def _verdict(metric: str, change: float, noise: float) -> str:
+    if np.isnan(change):
+        return "unmeasured"
+    if abs(change) <= noise:
+        return "noise" if change else "same"
+    return (("slower", "faster") if metric.endswith("_s") else ("more", "less"))[change < 0]
+
+
+def _depth_first(rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """Paths that only the second has go under their parents."""
+    first = {path: at for at, path in reversed(list(enumerate(row[2] for row in rows)))}
+    return sorted(rows, key=lambda row: [first.get(row[2][: end + 1], 0) for end in range(len(row[2]))])
+
+
+def _findings(both: list[pd.DataFrame]) -> Iterator[tuple[Any, ...]]:
+    for old, new in _pairs(both):
+        a, b = (row.get("saving_s", 0.0) for row in (old, new))
+        yield (
+            "finding",
+            (new or old)["name"],
+            (),
+            "saving_s",
+            a,
+            b,
+            b - a,
+            np.nan,
+            "new" if not old else "gone" if not new else "stays",
+        )

@@ -1,0 +1,54 @@
+"""The roofline: its table and its chart."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis import units
+from gpuprof_nb.views.listing import Column, Listing, left_out, measure
+from gpuprof_nb.views.log_chart import SERIES_TONES, chart, curve
+
+_MOST_POINTS = 12
+
+
+def roofline_listing(table: pd.DataFrame, ceilings: dict[str, dict[str, float]], most: int) -> Listing:
+    shown = table.head(most)
+    columns = [
+        Column("Work", shown.label.tolist(), numeric=False),
+        Column("Ran on", (shown.device + ", " + shown.precision).tolist(), numeric=False),
+        *measure("Time", shown.time_s, units.duration),
+        *measure("Flops", shown.flops_per_s, units.flop_rate),
+        *measure("Memory", shown.bytes_per_s, units.rate),
+        *measure("Of its limit", shown.share, lambda each: units.share(each, 1), "gpu", 1),
+        Column("Limit", shown.limit.tolist(), numeric=False),
+    ]
+    notes = [
+        f"{device} reached {units.flop_rate(each['float32'])} in float32, "
+        f"{units.flop_rate(each['float64'])} in float64 and {units.rate(each['bytes'])}."
+        for device, each in ceilings.items()
+    ]
+    if (shown.share > 1.1).any():
+        notes.append("Over 100%, the data fitted a cache, a faster number format was used, or too much was declared.")
+    notes.append(left_out(len(table) - len(shown), "rows", "kernels()"))
+    return Listing("Roofline", columns, " ".join(notes).strip())
+
+
+def roofline_chart(table: pd.DataFrame, ceilings: dict[str, dict[str, float]]) -> dict[str, Any] | None:
+    shown = table[(table.intensity > 0) & (table.flops_per_s > 0)].head(_MOST_POINTS)
+    if shown.empty:
+        return None
+    roofs = {(device, name): each for device, each in ceilings.items() for name in ("float32", "float64")}
+    ridges = [each[name] / each["bytes"] for (_, name), each in roofs.items()]
+    low, high = min(*shown.intensity, *ridges) / 2, max(*shown.intensity, *ridges) * 2
+    curves = []
+    for ((device, name), each), ridge in zip(roofs.items(), ridges, strict=True):
+        xs = np.array([low, ridge, high])
+        curves.append(
+            curve(f"{device}, {name} ceiling", "neutral", xs, np.minimum(xs * each["bytes"], each[name]), "limit")
+        )
+    for at, row in enumerate(shown.to_dict("records")):
+        facts = [("Of its limit", units.share(row["share"], 1)), ("Time", units.duration(row["time_s"]))]
+        tone = SERIES_TONES[at % len(SERIES_TONES)]
+        curves.append(curve(row["label"], tone, [row["intensity"]], [row["flops_per_s"]], "point", facts))
+    return chart(("Flops per byte", "count"), ("Rate", "flops"), curves)

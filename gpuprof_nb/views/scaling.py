@@ -1,0 +1,98 @@
+"""A sweep over sizes, and two sweeps together."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis import units
+from gpuprof_nb.analysis.scaling import crossings
+from gpuprof_nb.views.listing import Column, Listing, column_of, left_out, measure
+from gpuprof_nb.views.log_chart import SERIES_TONES, chart, curve
+from gpuprof_nb.views.study import Study
+
+_MOST_ROWS, _MOST_SIZES, _MOST_CURVES = 25, 5, 6
+_NOTABLE_SHARE = 0.05
+_AXES = ("Size", "count"), ("Time", "seconds")
+
+
+def scaling_study(name: str, times: pd.DataFrame, fits: pd.DataFrame) -> Study:
+    sizes, seconds = times.columns.to_numpy(float), times.to_numpy()
+    fits = fits.assign(weight=np.nan_to_num(seconds / seconds[0]).max(axis=1))
+    parts = fits.iloc[1:]
+    notable = parts[parts.weight >= _NOTABLE_SHARE]
+    flat = notable[notable.exponent == 0].nlargest(1, "constant_s")
+    drawn = pd.concat([notable.drop(flat.index).nlargest(_MOST_CURVES - len(flat), "weight"), flat])
+    curves = [
+        curve(fits.label[row], tone, sizes, seconds[row], facts=[("Exponent", _exponent(fits.exponent[row]))])
+        for row, tone in zip([0, *drawn.index], ("neutral", *SERIES_TONES), strict=False)
+    ]
+    remarks = []
+    if (drawn.exponent > 0).any():
+        # Of those that grow alike, the innermost says most.
+        steepest = (
+            drawn[drawn.exponent > drawn.exponent.max() - 0.05]
+            .sort_values("path", key=lambda paths: paths.map(len))
+            .iloc[-1]
+        )
+        remarks.append(f"{steepest.label} grows fastest, as size^{steepest.exponent:.2f}.")
+    for label, constant_s in zip(flat.label, flat.constant_s, strict=True):
+        remarks.append(f"{label} takes {units.duration(constant_s)} at any size.")
+    whole = fits.iloc[0]
+    figure = f"size^{whole.exponent:.2f}" if whole.exponent else "constant"
+    figure = f"{units.duration(whole.constant_s)} + {figure}" if whole.exponent and whole.constant_s > 0 else figure
+    figure = units.DASH if math.isnan(whole.exponent) else figure
+    return Study(figure, f"wall time of {name}", remarks, [_fit_listing(times, fits)], chart(*_AXES, curves))
+
+
+def _fit_listing(times: pd.DataFrame, fits: pd.DataFrame) -> Listing:
+    paths = {path[:end] for path in fits.nlargest(_MOST_ROWS, "weight").path for end in range(len(path) + 1)}
+    shown = fits[[each in paths for each in fits.path]]
+    some = times.columns[np.unique(np.linspace(0, len(times.columns) - 1, _MOST_SIZES).round().astype(int))]
+    columns = [
+        Column(
+            "Path",
+            ["  " * len(path) + label for path, label in zip(shown.path, shown.label, strict=True)],
+            numeric=False,
+        ),
+        column_of("Exponent", shown.exponent, _exponent, "", 0, "fitted"),
+        *measure("Constant", shown.constant_s, units.duration, caveat="fitted"),
+        *(
+            column_of(f"At {_size(size)}", times[size].to_numpy()[shown.index], units.duration, "", 0, "")
+            for size in some
+        ),
+    ]
+    return Listing("Growth", columns, left_out(len(fits) - len(shown), "rows", "table()"))
+
+
+def crossover_study(names: tuple[str, str], walls: "list[pd.Series[float]]", table: pd.DataFrame) -> Study:
+    found = crossings(table["size"].to_numpy(), table.ratio.to_numpy())
+    winner, loser = names[::-1] if table.ratio.iloc[-1] < 1 else names
+    remarks = [f"They change places {len(found)} times, so they are close, or the times are noisy."] * (len(found) > 1)
+    if found:
+        figure, title = f"About size {_size(float(f'{found[-1]:.2g}'))}", f"{winner} overtakes {loser}"
+    else:
+        figure, title = "No crossing", f"{winner} is faster than {loser} at every size that both cover"
+    ratios = [
+        f"{names[each < 1]}, {max(each, 1 / each):,.2f}×" + ("" if measured else " (interpolated)")
+        for each, measured in zip(table.ratio.tolist(), table.measured, strict=True)
+    ]
+    columns = [
+        Column("Size", list(map(_size, table["size"]))),
+        *(
+            column_of(name, table[key], units.duration, "", 0, "")
+            for name, key in zip(names, ("a_s", "b_s"), strict=True)
+        ),
+        Column("Faster", ratios, numeric=False),
+    ]
+    curves = [curve(name, tone, each.index, each) for name, tone, each in zip(names, SERIES_TONES, walls, strict=False)]
+    return Study(figure, title, remarks, [Listing("Wall time", columns)], chart(*_AXES, curves))
+
+
+def _exponent(value: float) -> str:
+    return units.DASH if math.isnan(value) else f"{value:.2f}"
+
+
+def _size(value: Any) -> str:
+    return f"{value:,.12g}"
