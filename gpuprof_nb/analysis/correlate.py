@@ -68,7 +68,8 @@ class Correlated:
     def op_share(self) -> Floats:
         """Each operation's share of its call: a graph launch has many."""
         call = self.trace.operations.call
-        return np.asarray(1 / lookup(sum_by(call, 1, len(self.trace.calls)), call, np.inf))
+        share: Floats = lookup(sum_by(call, 1, len(self.trace.calls)), call, np.inf)
+        return np.reciprocal(share, out=share)
 
     @cached_property
     def op_labels(self) -> tuple[Ints, list[str]]:
@@ -109,7 +110,10 @@ class Correlated:
     def op_transfer_host_ns(self) -> Floats:
         """What each transfer cost the host: its driver calls, and the staging sampled at the same instruction."""
         calls, ran, stacks = self.trace.calls, self.trace.operations, len(self.trace.stacks)
-        costs, transfer = self.call_costs, is_transfer(ran)
+        transfer = is_transfer(ran)
+        if not transfer.any():
+            return np.broadcast_to(0.0, len(ran))
+        costs = self.call_costs
         in_driver = lookup(sum_by(costs.owner, costs.transfer_ns, len(calls)), ran.call, 0) * self.op_share
         # Where one instruction also launches kernels, as `x[mask]` does, the driver's times give the shares.
         launching = np.where(

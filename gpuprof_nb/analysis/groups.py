@@ -10,22 +10,32 @@ from numpy.typing import NDArray
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 
 NS = 1e-9
+# Else pandas makes room for as many as there are rows.
+_FEW_GROUPS = 1024
 
 
 def factorize(*keys: NDArray[Any]) -> tuple[Ints, Ints]:
     """A group number for each row, by all keys together; and each group's first row."""
-    group: Any = np.zeros(len(keys[0]), np.int64)
+    group: Any = None
     for key in keys:
-        codes, distinct = pd.factorize(np.ascontiguousarray(key))
-        group = pd.factorize(group * len(distinct) + codes)[0]
+        if key.dtype.kind in "iub" and len(key) and key.min() == key.max():
+            continue
+        codes, distinct = pd.factorize(np.ascontiguousarray(key), size_hint=_FEW_GROUPS)
+        group = codes if group is None else pd.factorize(group * len(distinct) + codes, size_hint=_FEW_GROUPS)[0]
+    if group is None:
+        return np.zeros(len(keys[0]), np.int64), np.zeros(1, np.int64)
     # Groups are numbered in order of appearance, so a first row is one that sets a new maximum.
-    return group, np.flatnonzero(np.diff(np.maximum.accumulate(group), prepend=-1))
+    highest = np.maximum.accumulate(group)
+    return group, np.searchsorted(highest, np.arange(highest[-1] + 1 if len(group) else 0))
 
 
 def sum_by(group: Ints, values: Any, groups: int) -> Floats:
     """Rows whose group is NONE are left out."""
-    weights = np.broadcast_to(np.asarray(values, np.float64), group.shape)
-    return np.bincount(group + 1, weights, groups + 1)[1:].astype(np.float64)
+    values, totals = np.asarray(values), np.zeros(groups + 1)
+    if values.any():
+        # NONE is the last. Unlike bincount, this copies no column of floats.
+        np.add.at(totals, group, values.astype(np.float64, copy=False))
+    return totals[:-1]
 
 
 def sum_known(group: Ints, values: Floats, groups: int) -> Floats:
@@ -37,15 +47,20 @@ def sum_known(group: Ints, values: Floats, groups: int) -> Floats:
 def statistics(group: Ints, values_ns: NDArray[Any], groups: int, unit: float = NS) -> dict[str, Floats]:
     """Total, mean, least, greatest and standard deviation, times `unit`, of the values that are not NaN."""
     kept = (group != NONE) & ~np.isnan(values_ns)
-    group, values = group[kept], values_ns[kept].astype(np.float64)
+    if not kept.all():
+        group, values_ns = group[kept], values_ns[kept]
+    values = values_ns.astype(np.float64, copy=False)
     count = sum_by(group, 1, groups)
     count[count == 0] = np.nan
-    total = np.where(np.isnan(count), np.nan, sum_by(group, values, groups))
-    least, greatest = np.full((2, groups), np.nan)
-    np.fmin.at(least, group, values)
-    np.fmax.at(greatest, group, values)
+    least, greatest = np.full(groups, np.inf), np.full(groups, -np.inf)
+    np.minimum.at(least, group, values)
+    np.maximum.at(greatest, group, values)
+    total, least, greatest = np.where(np.isnan(count), np.nan, [sum_by(group, values, groups), least, greatest])
     mean = np.clip(total / count, least, greatest)  # rounding may put it a hair outside
-    spread = np.sqrt(sum_by(group, (values - mean[group]) ** 2, groups) / count)
+    squares = mean[group]
+    squares -= values
+    squares *= squares
+    spread = np.sqrt(sum_by(group, squares, groups) / count)
     found = {"total": total, "mean": mean, "min": least, "max": greatest, "stddev": spread}
     return {name: values * unit for name, values in found.items()}
 

@@ -10,8 +10,10 @@ class Coverage:
     """The union of some intervals."""
 
     def __init__(self, start: Ints, end: Ints) -> None:
-        order = np.argsort(start, kind="stable")
-        start, reach = start[order], np.maximum.accumulate(end[order])
+        if (start[1:] < start[:-1]).any():
+            order = np.argsort(start, kind="stable")
+            start, end = start[order], end[order]
+        reach = np.maximum.accumulate(end)
         opens = np.append(True, start[1:] > reach[:-1])[: len(start)]
         self.start: Ints = start[opens]
         self.end: Ints = reach[np.roll(opens, -1)]

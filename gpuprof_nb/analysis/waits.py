@@ -32,33 +32,37 @@ def split_calls(trace: Trace, site: Ints, usual_launch_ns: int | None = None) ->
     """`site` tells apart the places in the user's code that made the calls."""
     calls, ran = trace.calls, trace.operations
     start, end = calls.start_ns, calls.end_ns
-    rows = np.arange(len(calls))
+    rows = np.arange(len(calls), dtype=np.int32)
 
     def calls_with(chosen: Bools) -> Bools:
         found = np.zeros(len(calls) + 1, bool)
         found[ran.call[chosen]] = True
         return found[:-1]
 
-    work_starts = np.full(len(calls) + 1, NEVER)
-    np.minimum.at(work_starts, ran.call, ran.start_ns)
-    work_starts = work_starts[:-1]
     transfers = calls_with(is_transfer(ran))
     # CuPy and PyTorch download into pinned memory with an asynchronous copy and then a wait.
     completes = (calls.kind == CallKind.SYNC) & np.roll(transfers, 1) & (rows > 0)
     completes &= (site == np.roll(site, 1)) & (calls.thread == np.roll(calls.thread, 1))
     owner = rows - completes
 
-    pending = _pending_work(trace)
-    before_own_work = pending.within(start, np.minimum(end, work_starts[owner]))
-    must_block = calls_with(is_transfer(ran) & (ran.direction == Direction.D2H) & ~ran.pinned)
-    blocked_copy = (calls.kind == CallKind.COPY) & transfers & (must_block | (work_starts < end))
-    # Freeing and loading may synchronise. They did if the GPU had run dry by their end.
-    drained = np.isin(calls.kind, (CallKind.FREE, CallKind.LOAD)) & ~pending.covers(end)
+    wait, usual_launch_ns = _queue_waits(trace, usual_launch_ns)
+    plain = np.flatnonzero((calls.kind == CallKind.SYNC) & ~completes)
+    wait[plain] = end[plain] - start[plain]
+    frees_or_loads = (calls.kind == CallKind.FREE) | (calls.kind == CallKind.LOAD)
+    if len(at := np.flatnonzero(completes | ((calls.kind == CallKind.COPY) & transfers) | frees_or_loads)):
+        work_starts = np.full(len(calls) + 1, NEVER)
+        np.minimum.at(work_starts, ran.call, ran.start_ns)
+        work_starts, pending = work_starts[owner[at]], _pending_work(trace)
+        must_block = calls_with(is_transfer(ran) & (ran.direction == Direction.D2H) & ~ran.pinned)[at]
+        # Freeing and loading may synchronise. They did if the GPU had run dry by their end.
+        blocked = np.where(
+            frees_or_loads[at], ~pending.covers(end[at]), completes[at] | must_block | (work_starts < end[at])
+        )
+        wait[at[blocked]] = pending.within(start[at], np.minimum(end[at], work_starts))[blocked]
 
-    queue_waits, usual_launch_ns = _queue_waits(trace, usual_launch_ns)
-    wait = np.where(completes | blocked_copy | drained, before_own_work, queue_waits)
-    wait = np.where((calls.kind == CallKind.SYNC) & ~completes, end - start, wait)
-    return CallCosts(wait, np.where(transfers | completes, end - start - wait, 0), owner, usual_launch_ns)
+    transfer_ns, at = np.zeros(len(calls), np.int64), np.flatnonzero(transfers | completes)
+    transfer_ns[at] = end[at] - start[at] - wait[at]
+    return CallCosts(wait, transfer_ns, owner, usual_launch_ns)
 
 
 def _pending_work(trace: Trace) -> Coverage:
@@ -80,10 +84,11 @@ def _queue_waits(trace: Trace, usual: int | None) -> tuple[Ints, int | None]:
     work_ends = np.full(len(calls) + 1, -1)
     np.maximum.at(work_ends, ran.call, ran.end_ns)
     queued = work_ends[:-1] >= 0
-    started = np.searchsorted(np.sort(calls.start_ns[queued], kind="stable"), calls.start_ns)
-    finished = np.searchsorted(np.sort(work_ends[:-1][queued], kind="stable"), calls.start_ns)
-    behind = queued & (started - finished >= _DEEP_QUEUE)
-    if not behind.any():
+    starts, ends = (np.sort(each[queued], kind="stable") for each in (calls.start_ns, work_ends[:-1]))
+    is_deep = np.zeros(len(starts), bool)
+    is_deep[_DEEP_QUEUE:] = ends[:-_DEEP_QUEUE] >= starts[_DEEP_QUEUE:]
+    if not is_deep.any():
         return np.zeros(len(calls), np.int64), usual
+    behind = queued & is_deep.take(np.searchsorted(starts, calls.start_ns), mode="clip")
     usual = usual or int(np.median(took[queued & ~behind]))
     return np.where(behind & (took > 2 * usual), took - usual, 0), usual

@@ -12,6 +12,7 @@ Bools: TypeAlias = NDArray[np.bool_]
 
 NONE = -1
 """A reference to no row."""
+_WORTH_NOT_COPYING = 1 << 16
 
 
 def column(dtype: DTypeLike, default: float = 0, **rules: object) -> Any:
@@ -56,5 +57,10 @@ class Table:
 
 def lookup(values: NDArray[Any], rows: Ints, missing: object) -> NDArray[Any]:
     """`values[rows]`, with `missing` where a row is NONE."""
-    found: NDArray[Any] = np.append(values, np.array([missing], dtype=values.dtype))[rows]
+    found: NDArray[Any]
+    if len(values) < _WORTH_NOT_COPYING or np.ndim(rows) == 0:
+        found = np.append(values, np.array([missing], dtype=values.dtype))[rows]
+    else:
+        found = (values if values.flags.c_contiguous else values.copy()).take(rows, mode="clip")
+        found[(rows < 0) | (rows >= len(values))] = missing
     return found

@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 import enum
 import inspect
 import threading
@@ -262,3 +263,19 @@ def test_labels_may_be_any_text():
 def test_bad_arguments_are_refused_outside_a_recording_too(call, said):
     with pytest.raises(kp.ProfileError, match=said):
         call()
+
+
+@pytest.mark.parametrize("other_variables", [0, 100])
+def test_a_copied_context_is_not_drawn_into_later_regions(other_variables):
+    def run():
+        for number in range(other_variables):
+            contextvars.ContextVar(str(number)).set(number)
+        with kp.region("first"):
+            copied = contextvars.copy_context()
+        contextvars.ContextVar("changed since").set(0)
+        with kp.region("second"):
+            copied.run(kp.mark, "in the copy")
+
+    with kp.profile() as profile:
+        contextvars.Context().run(run)
+    assert set(profile.tree().path) == {("first",), ("second",), ("in the copy",)}

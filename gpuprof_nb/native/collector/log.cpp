@@ -259,6 +259,8 @@ void gp_append(const GpRecord* record) {
         const std::lock_guard guard(thread.lock);
         if (thread.is_full() && !add_chunk(thread, *record)) return;
         Chunk& chunk = *thread.chunks.back();
+        // The next lock would wait for this store, if it missed the cache.
+        __builtin_prefetch(&chunk.records[std::min(chunk.count + 8, kChunkRecords - 1)], 1);
         chunk.records[chunk.count++] = *record;
     });
 }

@@ -64,46 +64,69 @@ Scope* current_scope() {
 
 // PyContextVar_Get changes a reference count, which needs the GIL. Traversing a context only reads,
 // and no other thread can change one that this thread has entered.
+template <bool kUnshared>
 int find_scope(PyObject* object, void* found) {
+    if (kUnshared && Py_REFCNT(object) != 1) return 0;
     PyTypeObject* type = Py_TYPE(object);
     if (type == scope_type) {
         *static_cast<Scope**>(found) = reinterpret_cast<Scope*>(object);
         return 1;
     }
     const bool holds_variables =
-        (type->tp_flags & Py_TPFLAGS_HEAPTYPE) == 0 && std::strstr(type->tp_name, "hamt") != nullptr;
-    return holds_variables && type->tp_traverse != nullptr ? type->tp_traverse(object, find_scope, found) : 0;
+        (type->tp_flags & Py_TPFLAGS_HEAPTYPE) == 0 && std::strncmp(type->tp_name, "hamt", 4) == 0;
+    return holds_variables && type->tp_traverse != nullptr ? type->tp_traverse(object, find_scope<kUnshared>, found)
+                                                           : 0;
 }
 
-bool set_current(Scope* scope) {
-    const uint32_t id = id_of(scope);
-    // Python 3.11 may collect garbage within this call, and a dying generator's region would re-enter it.
-    const int was_collecting = PyGC_Disable();
-    PyObject* token = PyContextVar_Set(innermost, scope != nullptr ? reinterpret_cast<PyObject*>(scope) : Py_None);
-    if (was_collecting != 0) PyGC_Enable();
-    if (token == nullptr) return false;
-    Py_DECREF(token);
-    PyThreadState* thread = PyThreadState_Get();
+// With kUnshared, only if no copy of the context, such as a task's, can reach it.
+template <bool kUnshared>
+Scope* scope_in_context(PyThreadState* thread) {
+    Scope* found = nullptr;
+    if (thread->context != nullptr)
+        Py_TYPE(thread->context)->tp_traverse(thread->context, find_scope<kUnshared>, static_cast<void*>(&found));
+    return found;
+}
+
+void note_innermost(PyThreadState* thread, uint32_t id) {
     known_scope = {gp_recording(), thread->id, thread->context_ver, id};
     if (thread == recording_thread) recording_thread_span.store(id, std::memory_order_relaxed);
-    return true;
 }
 
-// Null with an exception set; else borrowed, as the context holds it.
-const Scope* enter(int kind, PyObject* label, PyObject* span) {
+// Setting the variable costs more than all the rest of a region. So a scope stays in it when it closes,
+// and the next takes its place where that is safe. Borrowed, as the context holds it.
+Scope* vacant_scope(PyThreadState* thread) {
+    if (Scope* last = scope_in_context<true>(thread); last != nullptr && !last->open) return last;
     Scope* scope = PyObject_New(Scope, scope_type);
     if (scope == nullptr) return nullptr;
-    scope->parent = current_scope();
-    Py_XINCREF(scope->parent);
-    scope->span = Py_XNewRef(span);
-    scope->recording = gp_recording();
-    scope->open = true;
-    scope->entry = {id_of(scope->parent), kind};
-    const auto outcome = span_log::begin(scope->entry, label, id_of(scope->parent), span == Py_Ellipsis);
-    scope->logged = outcome == span_log::Outcome::kLogged;
-    const bool held = outcome != span_log::Outcome::kInterrupted && set_current(scope);
+    *scope = {scope->ob_base, nullptr, nullptr, {}, false, 0, false};
+    // Python 3.11 may collect garbage within this call, and a dying generator's region would re-enter it.
+    const int was_collecting = PyGC_Disable();
+    PyObject* token = PyContextVar_Set(innermost, reinterpret_cast<PyObject*>(scope));
+    if (was_collecting != 0) PyGC_Enable();
     Py_DECREF(scope);
-    return held ? scope : nullptr;
+    Py_XDECREF(token);
+    return token != nullptr ? scope : nullptr;
+}
+
+// Null with an exception set; else borrowed.
+const Scope* enter(int kind, PyObject* label, PyObject* span) {
+    Scope* parent = current_scope();
+    Py_XINCREF(parent);
+    span_log::Entry entry{id_of(parent), kind};
+    const auto outcome = span_log::begin(entry, label, entry.id, span == Py_Ellipsis);
+    PyThreadState* thread = PyThreadState_Get();
+    Scope* scope = outcome != span_log::Outcome::kInterrupted ? vacant_scope(thread) : nullptr;
+    if (scope == nullptr) {
+        Py_XDECREF(parent);
+        return nullptr;
+    }
+    const Scope old = *scope;
+    *scope = {old.ob_base,    parent, Py_XNewRef(span), entry, outcome == span_log::Outcome::kLogged,
+              gp_recording(), true};
+    Py_XDECREF(old.parent);
+    Py_XDECREF(old.span);
+    note_innermost(thread, entry.id);
+    return scope;
 }
 
 bool end(const Scope& scope, bool left_open) { return !scope.logged || span_log::end(scope.entry, left_open); }
@@ -118,7 +141,8 @@ bool leave(Scope* top, Scope* closing) {
         uninterrupted = uninterrupted && end(*inner, true);
     }
     closing->open = false;
-    uninterrupted = uninterrupted && end(*closing, false) && set_current(first_open(top));
+    uninterrupted = uninterrupted && end(*closing, false);
+    note_innermost(PyThreadState_Get(), id_of(first_open(top)));
     Py_DECREF(top);
     return uninterrupted;
 }
@@ -350,10 +374,7 @@ uint32_t spans::own(PyThreadState* thread) {
     const uint32_t recording = gp_recording();
     if (known.recording != recording || known.thread_state != thread->id ||
         known.context_version != thread->context_ver) {
-        Scope* found = nullptr;
-        if (thread->context != nullptr)
-            Py_TYPE(thread->context)->tp_traverse(thread->context, find_scope, static_cast<void*>(&found));
-        known = {recording, thread->id, thread->context_ver, id_of(first_open(found))};
+        known = {recording, thread->id, thread->context_ver, id_of(first_open(scope_in_context<false>(thread)))};
     }
     return known.id;
 }

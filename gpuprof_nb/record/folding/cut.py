@@ -50,9 +50,9 @@ def cut(raw: RawRecording, at_ns: int) -> Cut:
     ends = np.zeros(len(still_open), RECORD)
     ends["kind"], ends["span"], ends["start_ns"] = Kind.SPAN_END, still_open, at_ns
     window = raw.records.where(cutter.in_window).then(Records(ends, np.zeros(len(ends), np.uint32)))
-    carried = raw.records.where(cutter.carried)
+    carried = raw.records.where(cutter.carried).rows
     carried["start_ns"][(carried["kind"] == Kind.SAMPLE) & (carried["start_ns"] < at_ns)] = at_ns
-    return Cut(window, carried, unfinished)
+    return Cut(window, Records(carried, raw.records.thread[cutter.carried]), unfinished)
 
 
 class _Cutter:

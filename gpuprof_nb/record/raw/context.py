@@ -49,7 +49,8 @@ class Decoding:
     def text(self, ids: NDArray[Any]) -> Ints:
         """The collector's string ids as the trace's. Strings that no table uses are left behind."""
         known = self.raw.strings
-        ids = np.where((ids >= 0) & (ids < len(known)), ids, 0).astype(np.intp)
+        ids = ids.astype(np.intp)
+        ids[ids.view(np.uintp) >= len(known)] = 0
         translated = np.zeros(len(known), np.int32)
         for used in np.flatnonzero(np.bincount(ids)):
             translated[used] = self.strings.id(known[used])

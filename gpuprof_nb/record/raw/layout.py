@@ -4,7 +4,7 @@ import json
 import struct
 from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -52,24 +52,37 @@ def space_name(code: int) -> str:
     return f"cuda:{code - Space.FIRST_DEVICE}" if code >= Space.FIRST_DEVICE else Space(code).name.lower()
 
 
-@dataclass
 class Records:
-    """Records, each with the thread that logged it. A thread's own are in their order."""
+    """Records, each with the thread that logged it. A thread's own are in their order.
 
-    rows: NDArray[np.void]
-    thread: NDArray[np.uint32]
+    A selection holds only positions, and copies a field when it is asked for.
+    """
+
+    def __init__(self, rows: NDArray[np.void], thread: NDArray[np.uint32], at: NDArray[Any] | None = None) -> None:
+        self._rows, self._thread, self._at = rows, thread, at
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self._rows if self._at is None else self._at)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return self.rows[name]
+        return self._rows[name] if self._at is None else self._rows[name][self._at]
+
+    @cached_property
+    def thread(self) -> NDArray[np.uint32]:
+        return self._thread if self._at is None else self._thread[self._at]
+
+    @property
+    def rows(self) -> NDArray[np.void]:
+        if self._at is None:
+            return self._rows
+        # Taken as plain words, which is several times faster than field by field.
+        words = self._rows.view(np.uint64).reshape(-1, RECORD.itemsize // 8).take(self._at, axis=0)
+        return words.reshape(-1).view(RECORD)
 
     def where(self, chosen: NDArray[Any]) -> "Records":
-        positions = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
-        # Taken as plain words, which is several times faster than field by field.
-        words = self.rows.view(np.uint64).reshape(-1, RECORD.itemsize // 8).take(positions, axis=0)
-        return Records(words.reshape(-1).view(RECORD), self.thread[positions])
+        if self._at is not None:
+            return Records(self._rows, self._thread, self._at[chosen])
+        return Records(self._rows, self._thread, np.flatnonzero(chosen) if chosen.dtype == bool else chosen)
 
     def then(self, later: "Records") -> "Records":
         words = np.concatenate([self.rows.view(np.uint64), later.rows.view(np.uint64)])
@@ -100,8 +113,9 @@ class RawRecording:
 
 
 def parse(data: bytes | bytearray) -> RawRecording:
-    view, at = memoryview(data), 0
-    chunks: list[memoryview] = []
+    """A bytearray is used up: the records are moved to its start, and stay there."""
+    view, at, used = memoryview(data if isinstance(data, bytearray) else bytearray(data)), 0, 0
+    counts: list[int] = []
     threads: list[int] = []
     strings = [""]
     facts: dict[str, Any] = {}
@@ -114,14 +128,15 @@ def parse(data: bytes | bytearray) -> RawRecording:
         at += _HEADER.size + size
         payload = view[at - size : at]
         if kind == _RECORDS:
-            chunks.append(payload[: len(payload) - len(payload) % RECORD.itemsize])
+            counts.append(len(payload) // RECORD.itemsize)
+            whole = counts[-1] * RECORD.itemsize
+            view[used : used + whole], used = payload[:whole], used + whole
             threads.append(thread)
         elif kind == _STRINGS:
             strings += str(payload, "utf-8", "replace").split("\0")[:-1]
         elif kind == _FACTS and len(payload) == size:
             facts.update(json.loads(str(payload, "utf-8", "replace")))
-    rows = np.frombuffer(bytearray().join(chunks), RECORD)
-    counts = [len(chunk) // RECORD.itemsize for chunk in chunks]
+    rows = np.frombuffer(view[:used], RECORD)
     return RawRecording(Records(rows, np.repeat(np.array(threads, np.uint32), counts)), strings, facts, at == len(view))
 
 
