@@ -126,7 +126,7 @@ def _row(random, event, ranks, is_fused, unknown):
         "messages": float(f"{sent:2.1e}") / ranks,
         "reductions": 3,
     }
-    times = {"host_s": float(f"{took:5.4e}"), "host_ratio": ratio, "flops_per_s": rate * 1e6}
+    times = {"host_s": float(f"{took:5.4e}"), "host_ratio": ratio, "flop_rate": rate * 1e6}
     return row, figures | (dict.fromkeys(times, math.nan) if unknown else times)
 
 

@@ -38,7 +38,7 @@ def test_the_2021_log():
     assert summary["transfer_s"] == pytest.approx(0.1834, abs=5e-5)
     only(tree, path=("Main Stage", "VecDot"), kind="event", count=89991, host_s=3.4663, d2h_count=84992, d2h_bytes=68e4)
     only(tree, label="BuildTwoSided", host_s=6.2501e-03, host_ratio=145.1)
-    only(tree, label="MatMult", flops=5.08e10, flops_per_s=94039e6, gpu_flops_per_s=105680e6, gpu_flops_percent=100)
+    only(tree, label="MatMult", flops=5.08e10, flop_rate=94039e6, gpu_flop_rate=105680e6, gpu_flops_percent=100)
     timed = profile.copies().dropna(subset="host_s")
     assert sorted(timed.label) == ["MatCUSPARSCopyTo", "VecCUDACopyFrom", "VecCUDACopyTo"]
     assert math.isnan(only(profile.copies(), label="VecDot", direction="d2h", count=84992).host_s)
@@ -66,7 +66,7 @@ def test_the_2011_logs():
     }
     counts = [only(tree, path=("Solve", each))["count"] for each in ("VecCUSPCopyTo", "VecCUSPCopyFrom", "MatMult")]
     assert counts == [2140, 2135, 2092]
-    only(tree, label="SNESSolve", flops_per_s=610e6)
+    only(tree, label="SNESSolve", flop_rate=610e6)
     only(profiles[0].copies(), label="VecCUSPCopyFrom", direction="d2h", count=2135, host_s=1.0437)
     assert [only(each.tree(), label="Main Stage").host_s for each in profiles] == [4.3905, 4.6509, 4.4291]
     assert [each.metadata["options"]["-da_grid_x"] for each in profiles] == ["100", "200", "400"]

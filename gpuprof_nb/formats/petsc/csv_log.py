@@ -80,7 +80,7 @@ def _run(text: str, header: re.Match[str], end: int) -> Trace:
     regions = [row for rank in range(ranks) for rows in whole.values() for row in rows[rank] if _ran(row)]
     summary: list[Row] = [{"rank": rank} for rank in range(ranks)]
     for row in regions if not broken else ():
-        for column in _IN_SUMMARY.keys() & row.keys() if row["kind"] == "stage" else ():
+        for column in (each for each in _IN_SUMMARY if each in row and row["kind"] == "stage"):
             summary[row["rank"]][_IN_SUMMARY[column]] = summary[row["rank"]].get(_IN_SUMMARY[column], 0) + row[column]
     return build("-log_view, as CSV", regions, summary, ranks, {}, warnings)
 

@@ -12,6 +12,7 @@ from gpuprof_nb.formats.petsc.source import BadLineError, places
 HEADING = r"Event\s+Stage\s+(\d+):"
 NO_STAGE = "Unknown stage"
 _HEADING = re.compile(rf"(?:-+\s*)?{HEADING}[ \t]*")
+_MEMORY_OF_OBJECTS = {"Descendants": r"\s+(\d+)\s+[\d.e+]+", "Bytes freed": r"\s+(?:\d+|n/a)\s+(?:(\d+)|n/a)"}
 _NUMBERS = r"(?:\s*(?:[-+.\de]*\d|-?nan|n/a|Multiple\s+stages)(?!\S))*"
 _LEFTOVERS = re.compile(rf".*\de[+-]\d+{_NUMBERS}", re.S)  # of a damaged row, on the next one's line
 _COLUMN_TITLES = re.compile(r"[^\n]*(?:Mflop/s|Mbytes|%F|Transfer)[^\n]*|-{20,}|^[- \t]+$", re.M)
@@ -72,7 +73,7 @@ def read_events(text: str, start: int, end: int, names: dict[int, str]) -> Event
 
 def read_objects(text: str, start: int, end: int, names: dict[int, str]) -> list[dict[str, Any]]:
     """Rank 0's. Up to PETSc 3.17 the memory of those destroyed follows, and that of their descendants."""
-    memory = r"\s+(\d+)\s+[\d.e+]+" if "Descendants" in text[start:end] else "()"
+    memory = next((cells for title, cells in _MEMORY_OF_OBJECTS.items() if title in text[start:end]), "()")
     row = re.compile(rf"\s*(\S.*?(?:\n.*?)??)\s+(\d+)\s+(\d+){memory}(?=\s)(?![ \t]+\d)")
     return [
         {"stage": stage, "type": " ".join(found[1].split()), "created": int(found[2]), "destroyed": int(found[3])}

@@ -31,7 +31,7 @@ _REAL = r"(\d\.\d+e[+-]\d\d|-?nan|-?inf|n/a)(?=\s)"
 _STAGE = _words(
     r"(?<!\S)(\d+):\s*((?:(?!\s\d+:(?!\s+\d\.\d+e))[^%]){0,200}?):" + rf" {_REAL} (-?[\d.]+|-?nan|n/a)%" * 5
 )
-_PROGRAM = _words(r"(\S+) on a (?:(\S+) )?named (\S+) with (\d+) process")
+_PROGRAM = _words(r"(\S+) on a (?:(\S+) )?named (\S+) with")
 _DATE = _words(r"\w{3} \w{3} \d+ \d+:\d\d:\d\d \d{4}")
 _VERSION = _words(r"Using (?i:petsc) (?:Release Version (\d[\w.-]*\w)|Development(?: GIT revision: v?(\d[\w.-]*\w))?)")
 _TOTALS = {
@@ -109,7 +109,8 @@ def _runs(text: str) -> list[_Run]:
 
 def _trace(text: str, run: _Run) -> Trace | None:
     top = text[slice(*run.span("banner", "events", "objects"))]
-    totals = _totals(top)
+    metadata = _about(top)
+    totals = _totals(top, metadata.get("ranks", math.nan))
     listed = list(_STAGE.finditer(top))
     names = {int(each[1]): " ".join(each[2].split()) or f"Stage {each[1]}" for each in listed}
     names = {n: f"{name} ({n})" if list(names.values()).count(name) > 1 else name for n, name in names.items()}
@@ -121,7 +122,6 @@ def _trace(text: str, run: _Run) -> Trace | None:
     if not (stages or events.stages or ("wall_s" in totals and len(run.parts) > 1)):
         return None
 
-    metadata = _about(top)
     warnings = _warnings(text, run, events, stages, has_ranks="ranks" in metadata)
     if "objects" in run.parts:
         start, end = run.span("objects", "machine")
@@ -141,7 +141,9 @@ def _trace(text: str, run: _Run) -> Trace | None:
 def _about(top: str) -> dict[str, Any]:
     found: dict[str, Any] = {}
     if program := _PROGRAM.search(top):
-        found = {"program": program[1], "arch": program[2] or "", "host": program[3], "ranks": int(program[4])}
+        found = {"program": program[1], "arch": program[2] or "", "host": program[3]}
+    if ranks := _words(r"with ([1-9]\d*) process(?:ors?|es)?(?:,| and \w+ architecture|\n)").search(top):
+        found["ranks"] = int(ranks[1])
     if date := _DATE.search(top):
         found["date"] = " ".join(date[0].split())
     if version := _VERSION.search(top):
@@ -149,14 +151,15 @@ def _about(top: str) -> dict[str, Any]:
     return found
 
 
-def _totals(top: str) -> dict[str, dict[str, float]]:
+def _totals(top: str, ranks: float) -> dict[str, dict[str, float]]:
     """By column, then by reduction."""
     found = {}
     for column, title in _TOTALS.items():
         if row := _words(rf"(?<!\S){title}: {_REAL}(?: [\d.]+(?: {_REAL})?(?: {_REAL})?)?").search(top):
             cells_ = zip(("max", "mean", "sum"), row.groups(), strict=True)
             found[column] = {how: cells.number(cell) for how, cell in cells_ if cell}
-    found.get("counters/message_bytes", {}).pop("mean", None)  # of a message, not of a rank
+    if "counters/message_bytes" in found:  # its mean is of a message, not of a rank
+        found["counters/message_bytes"]["mean"] = found["counters/message_bytes"].get("sum", math.nan) / ranks
     return found
 
 

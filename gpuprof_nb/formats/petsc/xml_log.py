@@ -91,7 +91,9 @@ def _rows(events: list[Element], how: str, percent_s: float, ranks: int, calls: 
         for tag, (column, unit) in _RATES.items():
             rate = _figure(event, tag, how, 0) * unit
             # One rank's rate times another's time would be nobody's total.
-            row |= {column: rate * percent * percent_s} if ranks == 1 else {f"rank_{column}_per_s": rate}
+            row |= (
+                {column: rate * percent * percent_s} if ranks == 1 else {f"rank_{column.removesuffix('s')}_rate": rate}
+            )
         yield row
         is_even = event.find("ncalls/maxvalue") is None
         yield from _rows(children, how, percent_s, ranks, round(count, 0) if is_even else math.nan, depth + 1)
