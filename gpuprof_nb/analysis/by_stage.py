@@ -6,9 +6,9 @@ import pandas as pd
 from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.flat_log import MAIN_STAGE, copy_direction, is_log
-from gpuprof_nb.analysis.groups import depths, nearest, parents_by_depth, sum_by, sum_known
+from gpuprof_nb.analysis.groups import depths, nearest, parents_by_depth, sum_by
 from gpuprof_nb.model.schema import BEFORE, NEVER, SpanKind
-from gpuprof_nb.model.table import NONE, Floats, Ints, lookup
+from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 from gpuprof_nb.model.trace import Trace
 
 SHARED = ["host_s", "flops", "messages", "message_bytes", "reductions"]
@@ -86,7 +86,7 @@ def _with_children(parent: Ints, own: Floats) -> Floats:
     return total
 
 
-def _is_within_itself(rows: pd.DataFrame, parent: Ints) -> Ints:
+def _is_within_itself(rows: pd.DataFrame, parent: Ints) -> Bools:
     name = rows.groupby(["stage", "label", "kind"], sort=False).ngroup().to_numpy()
     found, above = np.zeros(len(rows), bool), parent
     while (above != NONE).any():
@@ -114,7 +114,7 @@ def objects(trace: Trace) -> pd.DataFrame:
             ("destroyed", _stage_at(trace, stage, rank, blocks.end_ns), blocks.end_ns != NEVER),
         )
     ]
-    return pd.concat(parts).groupby(["stage", "type"], as_index=False).sum()[columns]
+    return pd.DataFrame(pd.concat(parts).groupby(["stage", "type"]).sum().reset_index().reindex(columns=columns))
 
 
 def _stage_at(trace: Trace, stage: Ints, rank: int, time_ns: Ints) -> Ints:

@@ -17,15 +17,23 @@ _TOTALS = ("Time (sec):", "Flops:", "MPI Msg Count:", "MPI Msg Len (bytes):", "M
 _LEGEND = """\
 An event is a region, kernel or copy, wherever in its stage it ran. Events nest, so their times do not add up.
 A stage leaves out the stages within it. What was not measured is n/a.
-   Count, Time, Flop: the maximum over ranks, and its ratio to the minimum. A kernel's or copy's time is the GPU's, if longer.
+   Count, Time, Flop: the maximum over ranks, and its ratio to the minimum.
+   Time: on the host, or for a kernel or copy that took longer on the GPU, there.
    Mess, AvgLen, Reduct: messages of all ranks, their mean length in bytes, and reductions of a rank.
-   %T %F %M %L %R: percent of the time, flops, messages, their bytes and reductions, of the whole run and of the stage.
-   Total Mflop/s: all ranks' flops over the longest time. GPU Mflop/s: those on the GPU over the longest time in kernels.
-   CpuToGpu, GpuToCpu: a rank's copies, and their size in MB. Transfer: the most seconds that they took on any rank."""
-_TITLES = (
-    "   Count      Time (sec)       Flop                                  ---- Global -------  ---- Stage --------   Total     GPU  -- CpuToGpu ---  -- GpuToCpu --- GPU   Transfer",  # noqa: E501
-    "  Max Ratio        Max Ratio      Max Ratio    Mess  AvgLen  Reduct   %T  %F  %M  %L  %R   %T  %F  %M  %L  %R Mflop/s Mflop/s   Count     Size   Count     Size  %F      (sec)",  # noqa: E501
+   %T %F %M %L %R: percent of the time, flops, messages, their bytes and reductions, of the run and of the stage.
+   Total Mflop/s: all ranks' flops over the longest time. GPU Mflop/s: those on the GPU over its time in kernels.
+   CpuToGpu, GpuToCpu: a rank's copies, and their size in MB. Transfer: the most that they took on any rank."""
+_STAGE_TITLES = (
+    "Summary of Stages:   ----- Time ------  ----- Flop ------  --- Messages ---  -- Message Lengths  - Reductions -",
+    "                            Avg %Total       Total %Total      Count %Total         Avg %Total      Count %Total",
 )
+_TITLES = (
+    "   Count      Time (sec)       Flop                                  ---- Global -------  ---- Stage --------"
+    "   Total     GPU  -- CpuToGpu ---  -- GpuToCpu --- GPU   Transfer",
+    "  Max Ratio        Max Ratio      Max Ratio    Mess  AvgLen  Reduct   %T  %F  %M  %L  %R   %T  %F  %M  %L  %R"
+    " Mflop/s Mflop/s   Count     Size   Count     Size  %F      (sec)",
+)
+_RATIOS = {"count": "count", "host": "host_s", "flops": "flops"}
 
 
 def log_view_report(events: Correlated) -> str:
@@ -43,14 +51,11 @@ def log_view_report(events: Correlated) -> str:
     lines = [f"Profile of {_name(info.name)} with {ranks} process{'es' * (ranks > 1)}"]
     lines += [f"Warning: {printable(each)}" for each in info.warnings]
     lines += ["", f"{'Max':>31}   Max/Min        Avg      Total", *_totals(whole, run, ranks, weight), ""]
-    lines += [
-        "Summary of Stages:   ----- Time ------  ----- Flop ------  --- Messages ---  -- Message Lengths  -- Reductions --",
-        f"{'':21}       Avg %Total       Total %Total      Count %Total         Avg %Total      Count %Total",
-    ]
+    lines += _STAGE_TITLES
     lines += [_stage(number, str(name), row, run, ranks) for number, (name, row) in enumerate(stage_sums.iterrows())]
     lines += ["", _LEGEND, *["The file gave no mean time for an event, so %T is that of its maximum."] * (weight > 1)]
     lines += [rule, f"{'Event':<{width}}{_TITLES[0]}", f"{'':<{width}}{_TITLES[1]}", rule]
-    by_stage = dict(list(table.sort_values("host_s", ascending=False).groupby("stage")))
+    by_stage: dict[Any, pd.DataFrame] = dict(list(table.sort_values("host_s", ascending=False).groupby("stage")))
     for number, (name, totals) in enumerate(stage_sums.iterrows()):
         lines += _heading(number, str(name))
         rows = by_stage[name].reset_index().to_dict("records") if name in by_stage else []
@@ -70,13 +75,10 @@ def _over_ranks(listed: pd.DataFrame, ranks: int, weight: int) -> pd.DataFrame:
         "gpu_flops_percent": (100 * sums.gpu_flops / sums.flops).mask(sums.flops == 0, 0 * sums.gpu_flops),
     }
     for name, values in derived.items():
-        most[name] = most[name] if name in most else values if weight == 1 else np.nan
+        most[name] = most.get(name, values if weight == 1 else np.nan)
     if weight > 1:  # the maximum times the ranks would be too much
         sums["flops"] = (most.flop_rate * most.host_s).where(most.flops > 0, most.flops)
     return most.join(sums.add_prefix("sum_")).join((sums / ranks).add_prefix("mean_"))
-
-
-_RATIOS = {"count": "count", "host": "host_s", "flops": "flops"}
 
 
 def _totals(whole: pd.DataFrame, run: "pd.Series[float]", ranks: int, weight: int) -> list[str]:

@@ -51,7 +51,7 @@ def _top_events(events: pd.DataFrame, most: int, wall_s: float, ranks: int, is_f
         *measure("Count", shown["count"], units.whole),
         *measure("Time", shown.host_s, units.duration, "host"),
         *_shares(shown.host_s, wall_s),
-        *(measure("Max/min", shown.host_ratio, _ratio) if ranks > 1 else []),
+        *(measure("Max/min", shown.get("host_ratio", 0), _ratio) if ranks > 1 else []),
         *_amounts(shown),
         *measure("Flop/s", shown.get("flop_rate", 0), _flops),
         *measure("GPU flop/s", shown.get("gpu_flop_rate", 0), _flops),

@@ -1,31 +1,27 @@
 """The petsc component against real PETSc, whose own log is the independent count."""
 
-import os
-import subprocess
+import shutil
 import sys
 import textwrap
-from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import gpuprof_nb as kp
+from support import ranks as jobs
 from support.tables import only
 
 SOLVE = Path(__file__).parents[1] / "support/petsc_solve.py"
 DEBIANS = next(Path("/usr/lib/petscdir").glob("petsc3.1?/*-real/lib/python3/dist-packages"), None)
 AMOUNTS = ["count", "flops", "messages", "message_bytes", "reductions"]
-pytestmark = pytest.mark.skipif(not find_spec("petsc4py"), reason="needs conda-forge's petsc4py, mpi4py and mpich")
+pytestmark = jobs.needs("petsc4py", "mpi4py")
 
 
 def run(folder, code, *options, ranks=1):
+    shutil.copy(SOLVE, folder)
     (folder / "script.py").write_text("import gpuprof_nb as kp\n" + textwrap.dedent(code))
-    launcher = [Path(sys.executable).with_name("mpiexec"), "-n", str(ranks)] if ranks > 1 else []
-    env = os.environ | {"OMP_NUM_THREADS": "1"}
-    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SOLVE.parent), env.get("PYTHONPATH")]))
-    command = [*launcher, sys.executable, "script.py", *options]
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=120)
+    done = jobs.run(jobs.mpiexec(ranks, "script.py", *options), folder)
     assert (done.returncode, done.stderr) == (0, "")
 
 
@@ -172,10 +168,11 @@ def test_a_program_outside_the_notebook(petsc, tmp_path):
     if petsc != "current":
         if not DEBIANS or sys.version_info[:2] != (3, 11):
             pytest.skip("needs Python 3.11, and Debian 12's python3-petsc4py-real")
+        alone = "OMPI_MCA_ess_singleton_isolated=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self"  # no daemon and no socket
         # Its petsc4py needs NumPy 1, so it cannot share a process with the analysis.
-        command = ["sh", "-c", f'PATH=/usr/bin PYTHONPATH="$PYTHONPATH:{DEBIANS}" exec python3 "$@"', *command]
+        command = ["sh", "-c", f'{alone} PATH=/usr/bin PYTHONPATH="$PYTHONPATH:{DEBIANS}" exec python3 "$@"', *command]
     profiler = [sys.executable, "-m", "gpuprof_nb", "run", "-o", tmp_path / "run.kprof", "--"]
-    subprocess.run([*profiler, *command], check=True, capture_output=True, timeout=120)
+    assert jobs.run([*profiler, *command], tmp_path).returncode == 0
     ours, theirs = kp.load(tmp_path / "run.kprof"), kp.load(tmp_path / "log.txt")
     pd.testing.assert_frame_equal(by_stage(ours.tree()), by_stage(theirs.tree()), rtol=5e-3)
     assert ["does not announce its stages" in each for each in ours.warnings] == [True] * (petsc != "current")
