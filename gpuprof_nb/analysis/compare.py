@@ -51,6 +51,18 @@ class _Side:
         bare = (_without_comment(known[file, line]) or f"{file.rpartition('/')[2]}:{line}" for file, line in places)
         return dict(zip(places, _numbered(bare), strict=True))
 
+    @property
+    def every_line(self) -> pd.DataFrame:
+        """A line that no sample fell on is not gone."""
+        costs = self.lines.set_index(["file", "line"]).select_dtypes("number")
+        places = pd.MultiIndex.from_tuples(self.texts, names=["file", "line"])
+        return (
+            costs.reindex(places)
+            .fillna(0)
+            .where(np.broadcast_to(costs.notna().any(), (len(places), costs.shape[1])))
+            .reset_index()
+        )
+
     def tree(self, name: str) -> pd.DataFrame:
         table = tables.table(self.events, name)
         # A cell's own row has its number, which differs at every run.
@@ -75,7 +87,10 @@ def compare(first: Correlated, second: Correlated) -> pd.DataFrame:
         _depth_first(_rows("region", trees, ("host_s", "device_s", "count"), period_s * has_calls)),
         _rows("kernel", [_keyed(tables.table(each.events, "kernels"), "name") for each in sides], ("total_s", "count")),
         _rows(
-            "line", [_by_line(each, each.lines, renamed) for each in sides], ("host_s", "device_s", "kernels"), period_s
+            "line",
+            [_by_line(each, each.every_line, renamed) for each in sides],
+            ("host_s", "device_s", "kernels"),
+            period_s,
         ),
         _rows("transfer", [_transfers(each, renamed) for each in sides], ("bytes", "count", "host_s", "device_s")),
         _rows("memory", [_peaks(each) for each in sides], ("peak_bytes",)),

@@ -10,6 +10,9 @@ FOLDER = Path(__file__).with_name("recordings")
 
 
 def example(name: str = "lanczos") -> Profile:
-    """A profile recorded on a real GPU: "healthy", "lanczos", "launch_bound", "pageable", "ping_pong" or "yax"."""
+    """A profile recorded on a real GPU.
+
+    The names are "healthy", "lanczos", "lanczos_fixed", "launch_bound", "pageable", "ping_pong" and "yax".
+    """
     names = sorted(each.stem for each in FOLDER.glob("*.kprof"))
     return load(FOLDER / f"{one_of('example', name, names)}.kprof")

@@ -50,4 +50,5 @@ def column_of(title: str, values: Any, show: Callable[[float], str], tone: str, 
 
 
 def left_out(count: int, what: str, method: str) -> str:
+    what = what.removesuffix("s") if count == 1 else what
     return f"{count:,} smaller {what} not shown: see {method}." if count > 0 else ""

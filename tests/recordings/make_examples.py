@@ -12,7 +12,8 @@ from support.recordings import replay
 
 SOURCES = {
     "healthy": "healthy_fast",
-    "lanczos": "lanczos_slow",
+    "lanczos": "savings/lanczos_slow",
+    "lanczos_fixed": "savings/lanczos_fast",
     "launch_bound": "launch_bound_slow",
     "pageable": "pageable_slow",
     "ping_pong": "ping_pong_slow",

@@ -8,7 +8,6 @@ from unittest.mock import patch
 import gpuprof_nb as kp
 from gpuprof_nb.record.raw import layout
 from gpuprof_nb.record.raw.decode import decode
-from gpuprof_nb.record.recording import Recording
 
 FOLDER = Path(__file__).parents[1] / "recordings"
 NAMES = sorted(path.name.removesuffix(".raw.xz") for path in FOLDER.glob("*.raw.xz"))
@@ -25,20 +24,20 @@ def replay(name):
 @contextmanager
 def keeping_raw():
     """Gives a function that finds the raw recording of a profile made meanwhile."""
-    raws, stop = {}, Recording.stop
+    raws = {}
 
-    def stop_and_keep(*args, **kwargs):
-        raw = stop(*args, **kwargs)
+    def keep_and_decode(raw):
         raws[raw.facts["info"]["wall_ns"]] = raw
-        return raw
+        return decode(raw)
 
-    with patch.object(Recording, "stop", stop_and_keep):
+    with patch("gpuprof_nb.api.recorder.decode", keep_and_decode):
         yield lambda profile: raws[profile._trace.info.wall_ns]
 
 
 def write_raw(path, raw, **more_facts):
     """Files go by the names that reports give them, so that no recording holds a machine's paths."""
     names = {path: file["name"] for path, file in raw.facts["files"].items()}
+    assert not any(name.startswith("/") for name in names.values()), names
     facts = {
         **raw.facts,
         **more_facts,
