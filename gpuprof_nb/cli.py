@@ -48,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
 
     report = commands.add_parser("report", help="print a saved profile")
     report.add_argument("file")
-    report.add_argument("--style", default="summary", help="summary or timemory")
+    report.add_argument("--style", default="summary", help="summary, timemory or log_view")
     report.set_defaults(action=_report)
 
     export = commands.add_parser("export", help="write a saved profile in another format")

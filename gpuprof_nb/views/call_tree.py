@@ -43,7 +43,7 @@ def metrics(table: pd.DataFrame) -> list[Metric]:
     names = [*(each for each in _KNOWN_METRICS if each in numeric), *(e for e in numeric if e not in _KNOWN_METRICS)]
     found = []
     for name in names:
-        if name not in _NOT_METRICS and "_self_" not in name and (table[name] > 0).any():
+        if name not in _NOT_METRICS and "_self_" not in name and not name.endswith("_rate") and (table[name] > 0).any():
             words, unit = counter_title(name), name_and_unit(name)[1]
             title, tone = _KNOWN_METRICS.get(name, (words, "host"))
             found.append(Metric(name, title, unit, tone, adds=not counters.is_peak(name)))

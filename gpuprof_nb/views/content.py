@@ -153,9 +153,10 @@ class Content:
             *measure("Events", shown.event_s, units.duration),
             *measure("Host", shown.host_s, units.duration, "host", top, host_caveat),
             *measure("Host, self", shown.host_self_s, units.duration, caveat=host_caveat),
+            *measure("Flops", shown.flops, units.whole),
         ]
         for name in table.columns[table.columns.tolist().index("alloc_bytes") + 1 :]:
-            if name not in _DETAIL_COUNTERS:
+            if name not in _DETAIL_COUNTERS and not name.endswith("_rate"):
                 columns += measure(counter_title(name), shown[name], units.by_suffix(name))
         return Listing(title, columns, left_out(len(table) - len(shown), "rows", "tree()"))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gpuprof_nb.analysis.flat_log import is_log
 from gpuprof_nb.analysis.wall_split import wall_split
 from gpuprof_nb.views import units
 from gpuprof_nb.views.content import Content
@@ -51,7 +52,9 @@ def figures(report: Content) -> list[Figure]:
     if totals["kernel_count"] > 0:
         mean = time(totals["kernel_s"] / totals["kernel_count"])
         found.append(Figure("Kernel launches", units.whole(totals["kernel_count"]), f"mean {mean}"))
-    if totals["transfer_s"] > 0:
+    if totals["transfer_s"] > 0 and is_log(report.events.trace):
+        found.append(Figure("Timed transfers", time(totals["transfer_s"])))
+    elif totals["transfer_s"] > 0:
         moved = [f"{units.size(totals[key])} {way}" for key, way in _WAYS.items() if totals[key]]
         cost = f"about {time(totals['transfer_host_s'])} on the host (sampled)"
         found.append(Figure("Transferred", ", ".join(moved), cost))

@@ -9,12 +9,14 @@ import jinja2
 
 from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.flat_log import is_flat, is_log
 from gpuprof_nb.views import assets, headline, units
 from gpuprof_nb.views.call_tree import tree_data, whole_profile
 from gpuprof_nb.views.content import Content
 from gpuprof_nb.views.listing import Listing
 from gpuprof_nb.views.memory import memory_view
 from gpuprof_nb.views.palette import TONES
+from gpuprof_nb.views.petsc_log import log_listings
 from gpuprof_nb.views.roofline import roofline_chart, roofline_listing
 from gpuprof_nb.views.study import Study
 from gpuprof_nb.views.timeline import timeline_data
@@ -22,7 +24,7 @@ from gpuprof_nb.views.window import Window
 from gpuprof_nb.views.wording import clipped, printable
 
 _MOST_ROWS = 200
-_MOST_TREE_ROWS = 40
+_MOST_TREE_ROWS = _MOST_LOG_ROWS = 40
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,9 @@ def _render(template: str, tabs: list[Tab], report: str, data: dict[str, Any], *
 
 def _tabs(content: Content, window: Window, with_charts: bool) -> list[Tab]:
     """A view with no data is left out."""
+    if is_log(content.events.trace):
+        tree = [] if is_flat(content.events.trace) else [_tree_tab(content)]
+        return tree + [Tab("log", title, each) for title, each in log_listings(content, _MOST_LOG_ROWS).items() if each]
     memory = memory_view(content, window)
     tabs = [
         _tree_tab(content),

@@ -5,10 +5,12 @@ import unicodedata
 
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.events import event_table
+from gpuprof_nb.analysis.flat_log import is_flat, is_log
 from gpuprof_nb.analysis.groups import NS
 from gpuprof_nb.views import units
 from gpuprof_nb.views.content import Content
 from gpuprof_nb.views.listing import Column, Listing
+from gpuprof_nb.views.petsc_log import log_listings
 from gpuprof_nb.views.roofline import roofline_listing
 from gpuprof_nb.views.study import Study
 from gpuprof_nb.views.window import Window
@@ -38,6 +40,10 @@ def lay_out(report: Content, window: Window | None = None) -> str:
         *([roofline_listing(report.roofline, info.ceilings, _MOST_ROWS)] if report.has_roofline else []),
         *([_events_in(report, window)] if window else []),
     ]
+    if is_log(report.events.trace):
+        tree = [] if is_flat(report.events.trace) else listings[:1]
+        of_log = log_listings(report, _MOST_ROWS)
+        listings = [*of_log["Events"], *tree, *of_log["Transfers"]]
     tables = [_table(each) for each in listings if each.rows or each.note]
     return "\n\n".join([f"Profile of {printable(info.name)}\n{headline}", *warnings, *_findings(report), *tables])
 
@@ -104,7 +110,8 @@ def _table(listing: Listing) -> str:
         gaps = [" " * (widest - _width(each)) for each in cells]
         padded.append([gap + cell if column.numeric else cell + gap for cell, gap in zip(cells, gaps, strict=True)])
     rows = ["  " + "  ".join(row).rstrip() for row in zip(*padded, strict=True)]
-    return "\n".join([printable(listing.title), *rows, *([f"  {listing.note}"] if listing.note else [])])
+    note = textwrap.wrap(listing.note, _PAGE_WIDTH, initial_indent="  ", subsequent_indent="  ")
+    return "\n".join([printable(listing.title), *rows, *note])
 
 
 def _width(text: str) -> int:

@@ -33,6 +33,7 @@ _COUNTER_TITLES = {
     "cpu_system_s": "CPU time, system",
     "cpu_utilisation": "Cores busy",
     "peak_rss_bytes": "Rise in RSS",
+    "message_bytes": "Message bytes",
     "io_read_bytes": "Read",
     "io_write_bytes": "Written",
     "gpu_energy_j": "Energy, device-wide",

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import nbformat
@@ -13,6 +14,8 @@ TUTORIALS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 
 @pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.stem)
 def test_a_tutorial_runs_and_shows_its_reports(path, tmp_path):
+    if path.stem == "petsc" and not find_spec("petsc4py"):
+        pytest.skip("needs conda-forge's petsc4py")
     notebook = nbformat.read(path, as_version=4)
     cells = [each for each in notebook.cells if each.cell_type == "code"]
     assert not any(each.outputs for each in cells), "tutorials are stored without outputs"

@@ -4,6 +4,7 @@ const VIEWS = {
   tree: (panel, data, report) => (data ? new TreeView(panel, data, report) : null),
   timeline: timelineView,
   memory: (panel, data, report) => (data ? memoryView(panel, data, report) : null),
+  log: (panel) => panel.querySelectorAll("table").forEach(makeSortable),
   kernels: (panel) => tableView(panel, "kernels"),
   transfers: (panel) => tableView(panel, "transfers"),
   roofline: (panel, data, report) => (data ? new LogChart(panel, data, report) : null),
