@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn
 
 from IPython.core.error import UsageError
@@ -37,6 +38,7 @@ def _count(text: str) -> int:
 
 
 PARSER = _Parser(prog="%%kprofile", add_help=False, allow_abbrev=False)
+_ELSEWHERE = PARSER.add_mutually_exclusive_group()
 _ACTIONS = [
     PARSER.add_argument(
         "-c", "--components", help="components and presets, with commas; +name and -name change the current set"
@@ -58,6 +60,10 @@ _ACTIONS = [
         default=0,
         help="first run the code N times unrecorded, side effects and all",
     ),
+    _ELSEWHERE.add_argument(
+        "--px", metavar="VIEW", nargs="?", const="", help="run the cell on ipyparallel's engines, as %%%%px does"
+    ),
+    _ELSEWHERE.add_argument("--dask", metavar="CLIENT", help="record a Dask cluster's workers while the code runs"),
 ]
 TAKES_VALUE = {flag: action.nargs != 0 for action in _ACTIONS for flag in action.option_strings}
 
@@ -74,7 +80,7 @@ def split(line: str) -> tuple[list[str], str]:
             raise UsageError(unknown("option", flag, TAKES_VALUE))
         if not TAKES_VALUE[flag] and not flag.startswith("--") and option[2:]:
             option, line = flag, f"-{option[2:]}{line}"  # -qo p
-        elif TAKES_VALUE[flag] and option == flag and (value := _WORD.match(line)) and value[1] not in TAKES_VALUE:
+        elif TAKES_VALUE[flag] and option == flag and (value := _WORD.match(line)) and _is_value(value[1], flag):
             option, line = f"{flag}={value[1]}", line[value.end() :]  # so that `-c -lines` works
         options.append(option)
     return options, line.strip()
@@ -101,6 +107,17 @@ def command_words(line: str, expand: Callable[[str], str]) -> list[str]:
     if line.strip() and not line.strip().startswith("#"):
         raise UsageError(f"The command has a quote that is not closed: {line.strip()}")
     return words
+
+
+def is_for_engines(line: str) -> bool:
+    """A line that cannot be read is not, and then fails where the others do."""
+    with suppress(UsageError):
+        return any(each.partition("=")[0] == "--px" for each in split(line)[0])
+    return False
+
+
+def _is_value(word: str, flag: str) -> bool:
+    return word not in TAKES_VALUE and not (flag == "--px" and word.startswith(("-", "#")))
 
 
 def _is_literal_filter(word: str) -> bool:

@@ -12,6 +12,8 @@ from typing import Any
 from IPython.core import inputtransformer2
 from IPython.core.interactiveshell import InteractiveShell
 
+from gpuprof_nb.notebook.options import is_for_engines
+
 _MAGIC_LINE = re.compile(r"%%kprofile(\s.*)?", re.DOTALL)
 # A string, as nothing else may stand before `from __future__`.
 _MARKER = "gpuprof_nb: %%kprofile"
@@ -23,12 +25,19 @@ def mark_cell(lines: list[str]) -> list[str]:
     match = _MAGIC_LINE.fullmatch(lines[0].rstrip()) if lines else None
     if not match:
         return lines
-    code = inputtransformer2.leading_empty_lines(lines[1:])
-    blank = ["\n"] * (len(lines) - 1 - len(code))
+    if is_for_engines(match[1] or ""):
+        return [f"{_RUNNER}.run_on_engines({match[1]!r}, {''.join(lines[1:])!r})\n"]
+    return marked(match[1] or "", lines[1:])
+
+
+def marked(options: str, lines: list[str]) -> list[str]:
+    """The marker, and then the lines below the magic."""
+    code = inputtransformer2.leading_empty_lines(lines)
+    blank = ["\n"] * (len(lines) - len(code))
     manager: Any = inputtransformer2.TransformerManager()
     for tidy in manager.cleanup_transforms:
         code = tidy(code)
-    return [f"{_MARKER + (match[1] or '')!r}\n", *blank, *inputtransformer2.cell_magic(code)]
+    return [f"{_MARKER + options!r}\n", *blank, *inputtransformer2.cell_magic(code)]
 
 
 # Hides it from the terminal's "is this input complete?", for which a cell magic ends at a blank line.
@@ -73,7 +82,7 @@ def wrap(body: list[ast.stmt], options: str, line: int, interactivity: str) -> l
         after.append(_at(last.lineno, ast.Expr(_call("take"))))
 
     timed = [each for statement in body for each in (_announce(statement.lineno), statement)]
-    block = ast.With([ast.withitem(_call("CellRun", ast.Constant(options)))], timed or [ast.Pass()])
+    block = ast.With([ast.withitem(_call("cell", ast.Constant(options)))], timed or [ast.Pass()])
     return [*futures, *before, _at(line, block), *after]
 
 

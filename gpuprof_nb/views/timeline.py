@@ -12,7 +12,7 @@ from gpuprof_nb.model.trace import Trace
 from gpuprof_nb.views.content import Content
 from gpuprof_nb.views.series import Series, gaps, series_data
 from gpuprof_nb.views.window import Window
-from gpuprof_nb.views.wording import chart_label
+from gpuprof_nb.views.wording import chart_label, name_and_unit
 
 _MOST_EVENTS = 35_000
 _MOST_EVENTS_IN_CHOSEN_WINDOW = 200_000
@@ -27,6 +27,7 @@ _GAUGES = {
     "gpu_throttled": ("GPU {} throttled", "count", "wait"),
     "rss_bytes": ("Resident memory", "bytes", "memory"),
 }
+_MOST_OTHER_GAUGES = 12
 _LANE_STYLES = {
     "line": ("Lines, sampled", "pale_host"),
     "region": ("Regions", "host"),
@@ -75,9 +76,16 @@ def device_series(trace: Trace, window: Window, is_detailed: bool) -> list[Serie
     which, first = factorize(gauges.device, gauges.name)
     for number, row in enumerate(first):
         name, own = trace.strings[gauges.name[row]], which == number
-        if name in _GAUGES and gauges.value[own].any() and np.isfinite(gauges.value[own]).all():
+        if name in _GAUGES:
             title, unit, tone = _GAUGES[name]
-            found.append(Series(title.format(gauges.device[row]), unit, tone, gauges.time_ns[own], gauges.value[own]))
+            title = title.format(gauges.device[row])
+        elif number < _MOST_OTHER_GAUGES:  # a counter in a Chrome or OTF2 trace
+            title, unit = name_and_unit(name)
+            tone = "memory" if unit == "bytes" else "neutral"
+        else:
+            continue
+        if gauges.value[own].any() and np.isfinite(gauges.value[own]).all():
+            found.append(Series(title, unit, tone, gauges.time_ns[own], gauges.value[own]))
     return found
 
 

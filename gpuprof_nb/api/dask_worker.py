@@ -1,0 +1,61 @@
+"""What a Dask worker runs for `%%kprofile --dask`."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from gpuprof_nb.api.remote import Order, RemoteRecorder
+from gpuprof_nb.errors import ProfileError
+from gpuprof_nb.record.annotations import region
+from gpuprof_nb.record.patches import Patches
+from gpuprof_nb.record.sources import Cell
+
+# What a worker's thread calls for each task: since distributed 2024.10, and before. It has no public hook there.
+_TASK_RUNNERS = ("_run_task", "apply_function")
+
+_running: dict[str, tuple[RemoteRecorder, Patches]] = {}
+
+
+def start(token: str, order: Order) -> bool:
+    """False if this process has begun already, for another worker in it."""
+    if token in _running:
+        return False
+    for abandoned in list(_running):  # its notebook went away
+        _stop(abandoned, {})
+    recorder, patches = RemoteRecorder(order), Patches()
+    recorder.start(sys._getframe())
+    _running[token] = recorder, patches
+    worker = import_module("distributed.worker")
+    for name in _TASK_RUNNERS:
+        if hasattr(worker, name):
+            patches.replace(worker, name, _in_region(getattr(worker, name)))
+    return True
+
+
+def stop(token: str, cells: Mapping[str, Cell]) -> bytes:
+    if token not in _running:
+        raise ProfileError("It was restarted, or began another profile.")
+    return _stop(token, cells).parcel()
+
+
+def _stop(token: str, cells: Mapping[str, Cell]) -> RemoteRecorder:
+    recorder, patches = _running.pop(token)
+    patches.close()
+    recorder.stop(cells.get)
+    return recorder
+
+
+def _in_region(run_task: Any) -> Any:
+    parameters = list(inspect.signature(run_task).parameters)
+    group_of = import_module("dask.utils").key_split
+
+    @functools.wraps(run_task)
+    def run_in_region(*args: Any, **keywords: Any) -> Any:
+        key = dict(zip(parameters, args, strict=False), **keywords).get("key")
+        with region("task" if key is None else f"task {group_of(key)}"):
+            return run_task(*args, **keywords)
+
+    return run_in_region

@@ -1,0 +1,76 @@
+"""A recording that a notebook asks of another process: an ipyparallel engine or a Dask worker."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import FrameType
+from typing import Any
+
+from gpuprof_nb.api import autosave, parcels, recent
+from gpuprof_nb.api.recorder import Recorder
+from gpuprof_nb.api.result import Profile
+from gpuprof_nb.record import registry, sources
+from gpuprof_nb.record.ranks import clocks
+from gpuprof_nb.record.settings import settings_in_force
+
+_PASSED_ON = ("components", "filter", "log", "max_memory")
+
+
+@dataclass(frozen=True)
+class Order:
+    """The notebook's settings hold for every rank."""
+
+    name: str
+    main_file: str
+    settings: dict[str, Any]
+
+    @classmethod
+    def of(cls, name: str | None, main_file: str, **options: object) -> "Order":
+        return cls(main_file if name is None else name, main_file, settings_in_force(**options))
+
+    def clock_ahead_ns(self, ask: Callable[[], int | None]) -> int:
+        """`ask` calls `time_of_day_ns` there. Only a timeline needs it."""
+        return clocks.ahead_ns(ask) if self.settings["rank_timeline"] else 0
+
+    def merge(
+        self, arrived: Mapping[int, tuple[bytes, int]], ranks: int, warnings: Sequence[str], **metadata: object
+    ) -> Profile:
+        profile = Profile(parcels.unpack(arrived, ranks, self.name, warnings))
+        profile.metadata.update(metadata | profile.metadata)
+        recent.remember(profile)
+        autosave.save(profile, self.settings["output_path"], self.settings["time_output"])
+        return profile
+
+
+class RemoteRecorder:
+    """The other process's side."""
+
+    def __init__(self, order: Order) -> None:
+        self._order = order
+        self.recorder = Recorder(name=order.name, **{name: order.settings[name] for name in _PASSED_ON})
+
+    def start(self, caller: FrameType) -> None:
+        self._profile = self.recorder.start(caller)
+
+    def stop(self, find_cell: Callable[[str], sources.Cell | None], error: BaseException | None = None) -> None:
+        """`find_cell` knows the notebook's cells, which this process has no copy of."""
+        own, sources.find_cell = sources.find_cell, find_cell
+        try:
+            self.recorder.stop(error)
+        finally:
+            sources.find_cell = own
+        self._error = error
+
+    def parcel(self) -> bytes:
+        order, trace = self._order, self._profile._trace
+        unknown = [each for each in order.settings["components"] if each not in registry.COMPONENTS]
+        warnings = [
+            *trace.info.warnings,
+            *(f"{each} is off: it is registered only in the notebook." for each in unknown),
+        ]
+        info = replace(trace.info, main_file=order.main_file, warnings=warnings)
+        return parcels.pack(replace(trace, info=info), order.settings["rank_timeline"], self._error)
+
+
+def time_of_day_ns() -> int:
+    return time.time_ns()
