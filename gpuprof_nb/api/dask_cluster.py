@@ -1,5 +1,6 @@
 """Records a Dask cluster's workers, from the client's side. Each worker's process is a rank."""
 
+import linecache
 import secrets
 import sys
 import threading
@@ -14,6 +15,7 @@ from gpuprof_nb.api import dask_worker
 from gpuprof_nb.api.remote import Order, time_of_day_ns
 from gpuprof_nb.api.result import Profile
 from gpuprof_nb.errors import BadTypeError, BadValueError, ProfileError
+from gpuprof_nb.record.ranks.pickled_code import Homes, homes_of
 from gpuprof_nb.record.sources import Cell
 
 # A worker's first profile imports pandas and this package, which a short rank_timeout must not cut off.
@@ -40,8 +42,10 @@ class DaskRecorder:
             raise ProfileError(f"No worker could start a profile: {_first_line(next(iter(self._begun.values())))}.")
 
     def stop(self, cells: Mapping[str, Cell]) -> Profile:
+        """`cells` are the notebook's, oldest first, by the name that their code carries."""
+        homes = homes_of((cell, "".join(linecache.getlines(path))) for path, cell in cells.items())
         ranks = [address for address, begun in self._begun.items() if begun is not False]
-        ended = _on_each(ranks, partial(self._collect, cells), self._timeout_s)
+        ended = _on_each(ranks, partial(self._collect, cells, homes), self._timeout_s)
         arrived, failed = {}, dict[str, list[int]]()
         for rank, address in enumerate(ranks):
             if isinstance(ended[address], tuple):
@@ -72,8 +76,8 @@ class DaskRecorder:
     def _begin(self, address: str) -> bool:
         return bool(self._run(address, dask_worker.start, self._token, self._order))
 
-    def _collect(self, cells: Mapping[str, Cell], address: str) -> tuple[bytes, int]:
-        data = self._run(address, dask_worker.stop, self._token, cells)
+    def _collect(self, cells: Mapping[str, Cell], homes: Homes, address: str) -> tuple[bytes, int]:
+        data = self._run(address, dask_worker.stop, self._token, cells, homes)
         return bytes(data), self._order.clock_ahead_ns(partial(self._run, address, time_of_day_ns))
 
 

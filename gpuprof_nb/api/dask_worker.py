@@ -11,6 +11,7 @@ from gpuprof_nb.api.remote import Order, RemoteRecorder
 from gpuprof_nb.errors import ProfileError
 from gpuprof_nb.record.annotations import region
 from gpuprof_nb.record.patches import Patches
+from gpuprof_nb.record.ranks.pickled_code import Homes, with_homes
 from gpuprof_nb.record.sources import Cell
 
 # What a worker's thread calls for each task: since distributed 2024.10, and before. It has no public hook there.
@@ -35,10 +36,11 @@ def start(token: str, order: Order) -> bool:
     return True
 
 
-def stop(token: str, cells: Mapping[str, Cell]) -> bytes:
+def stop(token: str, cells: Mapping[str, Cell], homes: Homes) -> bytes:
     if token not in _running:
         raise ProfileError("It was restarted, or began another profile.")
-    return _stop(token, cells).parcel()
+    recorder = _stop(token, cells)
+    return recorder.parcel(with_homes(recorder.trace, homes))
 
 
 def _stop(token: str, cells: Mapping[str, Cell]) -> RemoteRecorder:

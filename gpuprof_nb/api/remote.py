@@ -9,6 +9,7 @@ from typing import Any
 from gpuprof_nb.api import autosave, parcels, recent
 from gpuprof_nb.api.recorder import Recorder
 from gpuprof_nb.api.result import Profile
+from gpuprof_nb.model.trace import Trace
 from gpuprof_nb.record import registry, sources
 from gpuprof_nb.record.ranks import clocks
 from gpuprof_nb.record.settings import settings_in_force
@@ -61,8 +62,12 @@ class RemoteRecorder:
             sources.find_cell = own
         self._error = error
 
-    def parcel(self) -> bytes:
-        order, trace = self._order, self._profile._trace
+    @property
+    def trace(self) -> Trace:
+        return self._profile._trace
+
+    def parcel(self, trace: Trace) -> bytes:
+        order = self._order
         unknown = [each for each in order.settings["components"] if each not in registry.COMPONENTS]
         warnings = [
             *trace.info.warnings,

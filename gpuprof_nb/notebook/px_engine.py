@@ -50,7 +50,7 @@ def collect() -> bytes:
     run = _take()
     if run is None or run.path is None:
         raise ProfileError("the cell did not start there")
-    return run.remote.parcel()
+    return run.remote.parcel(run.remote.trace)
 
 
 def _take() -> EngineRun | None:

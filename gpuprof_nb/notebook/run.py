@@ -47,7 +47,6 @@ class _Request:
         return Order.of(self.options.name, own.name, **self.chosen)
 
     def cells(self) -> dict[str, Cell]:
-        """By the name that their code carries."""
         return {path: found for path in self._shell.compile._filename_map if (found := frontend.find_cell(path))}
 
     def deliver_gathered(self, gather: Callable[[], Profile]) -> None:

@@ -7,7 +7,9 @@ from support.ranks import FAST_S, SLOW_RANK, SLOW_S, check_slow_rank, needs
 from support.tables import line_with, only
 
 pytestmark = needs("distributed")
-LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1, "silence_logs": 50}
+LOCAL = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "threads_per_worker": 1, "silence_logs": 50}
+# It serves its health over HTTP even with no dashboard, and by default on a fixed port.
+LOCAL["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 SETUP = """\
 import os, time
 def work(seconds):

@@ -1,4 +1,4 @@
-"""`%%kprofile --px` on four real engines, started by mpiexec. The last test ends one of them."""
+"""`%%kprofile --px` on four real engines, started by mpiexec."""
 
 import os
 from unittest import mock
@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 import gpuprof_nb as kp
-from support.ranks import FAST_S, SLOW_RANK, SLOW_S, check_slow_rank, environment, needs
+from support.ranks import FAST_S, MPIEXEC, SLOW_RANK, SLOW_S, check_slow_rank, environment, needs
 from support.tables import line_with, only
 
 pytestmark = needs("ipyparallel", "mpi4py")
@@ -25,8 +25,7 @@ def cluster(tmp_path_factory):
         os.environ, environment() | {"IPYTHONDIR": str(tmp_path_factory.mktemp("ipython"))}, clear=True
     ):
         cluster = ipp.Cluster(engines="mpi", n=4, controller_ip="127.0.0.1", log_level=40)
-        # Otherwise the launcher ends all four when one dies.
-        cluster.config.MPIEngineSetLauncher.mpi_args = ["-disable-auto-cleanup"]
+        cluster.config.MPIEngineSetLauncher.mpi_cmd = [MPIEXEC]
         with cluster as client:
             client[:].execute("import os, time, gpuprof_nb as kp\nfrom mpi4py import MPI\nworld = MPI.COMM_WORLD").get()
             yield client
@@ -97,7 +96,12 @@ def test_an_engine_that_raises_does_not_leave_us_waiting_for_those_that_need_it(
 
 
 def test_an_engine_that_dies_is_named(rc, notebook):
-    cell = "with kp.region('work'):\n    if world.rank == 1: os._exit(1)"
+    """It is a fifth, outside MPI, whose launcher would end the others too."""
+    rc.cluster.engine_launcher_class = "local"
+    rc.cluster.start_engines_sync(1)
+    rc.wait_for_engines(5, interactive=False)
+    rc[:]["is_doomed"], rc[4]["is_doomed"] = False, True
+    cell = "import os, gpuprof_nb as kp\nwith kp.region('work'):\n    if is_doomed: os._exit(1)"
     assert not notebook.attempt(f"%%kprofile -q --px\n{cell}").success
-    assert [each.partition(".")[0] for each in kp.last().warnings] == ["Rank 1 died"]
-    only(kp.last().tree(reduce="sum"), label="work", count=3)
+    assert [each.partition(".")[0] for each in kp.last().warnings] == ["Rank 4 died"]
+    only(kp.last().tree(reduce="sum"), label="work", count=4)

@@ -13,23 +13,25 @@ from support.tables import only
 
 SLOW_RANK, FAST_S, SLOW_S = 2, 0.2, 0.6
 BIN = Path(sys.executable).parent
+# MPICH's launcher for one machine. Its usual one, Hydra, listens on every network interface.
+MPIEXEC = "mpiexec.gforker"
 
 
 def needs(*modules):
     missing = [each for each in modules if not find_spec(each)]
-    if "mpi4py" in modules and not shutil.which("mpiexec", path=BIN):
-        missing.append("mpiexec beside Python")
+    if "mpi4py" in modules and not shutil.which(MPIEXEC, path=BIN):
+        missing.append(f"{MPIEXEC} beside Python")
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
 
 
 def environment():
     """This environment's own MPI, with no transport but shared memory, and none of the developer's settings."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("KPROFILE_", "TIMEMORY_"))}
-    return kept | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "UCX_TLS": "self,sm", "HYDRA_IFACE": "lo"}
+    return kept | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "UCX_TLS": "self,sm"}
 
 
 def mpiexec(ranks, script, *arguments):
-    return ["mpiexec", "-n", str(ranks), sys.executable, str(script), *map(str, arguments)]
+    return [MPIEXEC, "-n", str(ranks), sys.executable, str(script), *map(str, arguments)]
 
 
 def run(command, folder):

@@ -1,0 +1,55 @@
+"""Gives a notebook's functions their cells back. cloudpickle 3.1.3 sends them to workers without a file name."""
+
+import ast
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from types import CodeType
+
+import numpy as np
+
+from gpuprof_nb.model.schema import Sources
+from gpuprof_nb.model.trace import Strings, Trace
+from gpuprof_nb.record.sources import Cell
+
+_NAMELESS = "<dynamic-code>"
+
+Homes = dict[tuple[str, int], Cell]
+"""By a function's qualified name and one of its lines."""
+
+
+def homes_of(cells: Iterable[tuple[Cell, str]]) -> Homes:
+    """From each cell and the Python that it became, oldest first: a function that was defined again is the newest."""
+    homes: Homes = {}
+    for cell, source in cells:
+        with suppress(SyntaxError, ValueError), warnings.catch_warnings(action="ignore"):
+            for code in _functions(compile(source, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)):
+                homes.update(((code.co_qualname, line), cell) for _, _, line in code.co_lines() if line)
+    return homes
+
+
+def with_homes(trace: Trace, homes: Homes) -> Trace:
+    stacks, strings = trace.stacks, Strings()
+    for each in trace.strings:
+        strings.id(each)
+    file, line, is_users = stacks.file.copy(), stacks.line.copy(), stacks.is_users.copy()
+    used: dict[str, Cell] = {}
+    for row in np.flatnonzero((trace.texts == _NAMELESS)[stacks.file]):
+        if cell := homes.get((trace.strings[stacks.function[row]], int(line[row]))):
+            file[row], line[row], is_users[row] = strings.id(cell.name), line[row] + cell.line_offset, True
+            used[cell.name] = cell
+    rows = [
+        *zip(trace.sources.file, trace.sources.line, trace.sources.source, strict=True),
+        *((strings.id(name), at, strings.id(text)) for name in used for at, text in enumerate(used[name].lines, 1)),
+    ]
+    columns = dict(zip(("file", "line", "source"), np.array(rows, int).reshape(-1, 3).T, strict=True))
+    stacks = replace(stacks, file=file, line=line, is_users=is_users)
+    return replace(trace, strings=strings.frozen(), stacks=stacks, sources=Sources.of(len(rows), **columns))
+
+
+def _functions(code: CodeType) -> Iterator[CodeType]:
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield each
+            yield from _functions(each)
