@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from gpuprof_nb.record import sources
 from gpuprof_nb.record.native import core
 from gpuprof_nb.record.patches import Patches
+from gpuprof_nb.record.petsc import follow_petsc
 from gpuprof_nb.record.ranks import launcher
 from gpuprof_nb.record.session import Session
 
@@ -27,6 +28,8 @@ def start() -> None:
     if "mpi" in _session.wanted:
         _patches.when_imported("mpi4py.MPI", _follow_mpi)
     _record()
+    if "petsc" in _session.wanted:
+        follow_petsc(_session, _patches, lambda: _runs("petsc"))
     os.register_at_fork(after_in_child=_record)
     atexit.register(_finish)
     # How multiprocessing's children end.
