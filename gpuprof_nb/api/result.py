@@ -1,6 +1,6 @@
 """The Profile that users hold."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -11,6 +11,9 @@ from gpuprof_nb.api import frontend
 from gpuprof_nb.errors import ProfileError, one_of
 from gpuprof_nb.model.files import PathLike
 from gpuprof_nb.model.trace import Trace
+
+if TYPE_CHECKING:
+    from gpuprof_nb.views.timemory import Units
 
 
 class Profile:
@@ -87,14 +90,14 @@ class Profile:
         return rows if rank is None else rows[rows["rank"] == rank].reset_index(drop=True)
 
     def text(self, style: str = "summary") -> str:
-        """The report as aligned text: a "summary", or as "timemory" does, a table for each metric."""
-        from gpuprof_nb.record.settings import settings
-        from gpuprof_nb.views import text, timemory
+        """The report as aligned text: a "summary", or in the style of "timemory" or of PETSc's "log_view"."""
+        from gpuprof_nb.views import log_view, text, timemory
 
-        if one_of("style", style, ("summary", "timemory")) == "summary":
+        if one_of("style", style, ("summary", "timemory", "log_view")) == "summary":
             return text.text_report(self._events)
-        units = timemory.Units(settings.timing_units, settings.timing_precision, settings.memory_units)
-        return timemory.timemory_report(self._events, units)
+        if style == "log_view":
+            return log_view.log_view_report(self._events)
+        return timemory.timemory_report(self._events, _timemory_units())
 
     def show(self, start_s: float | None = None, end_s: float | None = None) -> None:
         """Show the report: inline in a notebook, else as text.
@@ -112,10 +115,19 @@ class Profile:
         storage.save(self._trace, path)
 
     def export(self, path: PathLike, format: str | None = None) -> None:
-        """Write the report as "html" (one offline file) or "txt". By default the suffix decides."""
+        """Write "html", "txt", "csv", "chrome", "folded", "otf2", "cubex" or "timemory" (a folder).
+
+        By default the suffix decides: `.json` is a Chrome trace, and `.json.gz` a gzipped one.
+        """
         from gpuprof_nb.formats import export
 
-        export(self._events, path, format)
+        export(self._events, path, format, _timemory_units())
+
+    def to_hatchet(self) -> Any:
+        """The tree of regions as a `hatchet.GraphFrame`, by rank if there are several."""
+        from gpuprof_nb.formats.hatchet import graph_frame
+
+        return graph_frame(self._events)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         if self._recorded is None:
@@ -131,3 +143,10 @@ class Profile:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Profile, (self._trace,)
+
+
+def _timemory_units() -> "Units":
+    from gpuprof_nb.record.settings import settings
+    from gpuprof_nb.views.timemory import Units
+
+    return Units(settings.timing_units, settings.timing_precision, settings.memory_units)

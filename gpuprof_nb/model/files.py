@@ -51,6 +51,11 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode(errors="backslashreplace"))
+
+
 @contextmanager
 def replacing_in(folder: PathLike) -> Iterator[Path]:
     """Give an empty folder. Once it is filled, its entries take their places in `folder`, whose others stay."""

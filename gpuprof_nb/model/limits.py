@@ -9,6 +9,7 @@ LARGEST_FILE = 16 * 2**30
 LARGEST_UNPACKED = 32 * 2**30
 LARGEST_DOCUMENT = 2 * 2**30  # JSON or XML that has to be parsed whole
 DEEPEST_NESTING = 400
+MOST_RANKS = 2**22
 _TOO_DEEP = f"it is nested deeper than the limit of {DEEPEST_NESTING} levels"
 
 
@@ -24,6 +25,11 @@ def check_size(what: str, size: float, most: int) -> None:
 def check_depth(depth: int) -> None:
     if depth > DEEPEST_NESTING:
         raise TooLargeError(_TOO_DEEP)
+
+
+def check_ranks(ranks: int) -> None:
+    if ranks > MOST_RANKS:
+        raise TooLargeError(f"its count of ranks is over the limit of {MOST_RANKS:,}")
 
 
 @contextmanager

@@ -27,7 +27,7 @@ KEYS: dict[str, tuple[str, ...]] = {
 }
 """The columns that tell a table's rows apart. A reader may add tables of its own under other names."""
 _TEXTS = ("label", "kind", "file", "source", "name", "full_name", "timer", "direction", "rule", "message", "fix")
-_OTHERS = ("reduce", "grid", "block", "pinned")
+NOT_NUMBERS = (*_TEXTS, "reduce", "grid", "block", "pinned")
 
 
 def as_columns(table: pd.DataFrame) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def check(name: str, table: pd.DataFrame, ranks: int) -> None:
     for column, values in table.items() if len(table) else ():
         if column in _TEXTS and not all(isinstance(each, str) for each in values):
             raise ValueError(f"{name}.{column} is not text")
-        if name in KEYS and column not in _TEXTS + _OTHERS and values.dtype.kind not in "iuf":
+        if name in KEYS and column not in NOT_NUMBERS and values.dtype.kind not in "iuf":
             raise ValueError(f"{name}.{column} is not a number")
     if not (table["rank"].dtype.kind in "iu" or table.empty) or not table["rank"].between(ALL_RANKS, ranks - 1).all():
         raise ValueError(f"{name}.rank is out of range")

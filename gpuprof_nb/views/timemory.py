@@ -9,8 +9,8 @@ from gpuprof_nb.views.units import DASH
 from gpuprof_nb.views.wording import printable
 
 _TITLES = ("LABEL", "COUNT", "DEPTH", "METRIC", "UNITS", "SUM", "MEAN", "MIN", "MAX", "STDDEV", "% SELF")
-_SECONDS_IN = {"sec": 1, "msec": 1e-3, "usec": 1e-6, "nsec": 1e-9}
-_BYTES_IN = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+SECONDS_IN = {"sec": 1, "msec": 1e-3, "usec": 1e-6, "nsec": 1e-9}
+BYTES_IN = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _MEMORY_DIGITS = 3
 _HEADINGS = {
     "wall_s": "Wall time on the host",
@@ -29,24 +29,28 @@ class Units:
     timing_precision: int
     memory_units: str
 
+    def of(self, column: str) -> tuple[str, str, float, int]:
+        """The metric's name, its unit, that unit's size in seconds or bytes, and the digits to show."""
+        stem, _, suffix = column.rpartition("_")
+        return {
+            "s": (stem, self.timing_units, SECONDS_IN[self.timing_units], self.timing_precision),
+            "bytes": (stem, self.memory_units, BYTES_IN[self.memory_units], _MEMORY_DIGITS),
+            "j": (stem, "J", 1, _MEMORY_DIGITS),
+        }.get(suffix if stem else "", (column, "", 1, _MEMORY_DIGITS))
+
 
 def timemory_report(events: Correlated, units: Units) -> str:
     warnings = [f"Warning: {printable(each)}" for each in events.trace.info.warnings]
-    tables = [_table(each, units) for each in spreads(events)]
+    tables = [metric_table(each, units) for each in spreads(events)]
     return "\n\n".join([*warnings, *tables] if tables else [*warnings, "No region, kernel or allocation was recorded."])
 
 
-def _table(spread: Spread, units: Units) -> str:
-    stem, _, suffix = spread.metric.rpartition("_")
-    metric, unit, size, digits = {
-        "s": (stem, units.timing_units, _SECONDS_IN[units.timing_units], units.timing_precision),
-        "bytes": (stem, units.memory_units, _BYTES_IN[units.memory_units], _MEMORY_DIGITS),
-        "j": (stem, "J", 1, _MEMORY_DIGITS),
-    }.get(suffix if stem else "", (spread.metric, "", 1, _MEMORY_DIGITS))
+def metric_table(spread: Spread, units: Units) -> str:
+    metric, unit, size, digits = units.of(spread.metric)
     rows = [
         (
             f"{'  ' * (depth - 1) + '|_' if depth else ''}{printable(label)}",
-            f"{count:.0f}",
+            _number(count, 0),
             str(depth),
             printable(metric),
             unit,
@@ -64,8 +68,11 @@ def _table(spread: Spread, units: Units) -> str:
         return "| " + " | ".join([label[0].ljust(label[1]), *(cell.rjust(width) for cell, width in others)]) + " |"
 
     rule = "|" + "|".join("-" * (width + 2) for width in widths) + "|"
-    heading = _HEADINGS.get(spread.metric, printable(metric).replace("_", " ").capitalize())
-    return "\n".join([heading, rule, line(_TITLES), rule, *map(line, rows), rule])
+    return "\n".join([heading(spread.metric, metric), rule, line(_TITLES), rule, *map(line, rows), rule])
+
+
+def heading(column: str, metric: str) -> str:
+    return _HEADINGS.get(column, printable(metric).replace("_", " ").capitalize())
 
 
 def _number(value: float, digits: int) -> str:

@@ -1,0 +1,1 @@
+"""The Trace Event format of Chrome, Perfetto and torch.profiler."""

@@ -1,0 +1,153 @@
+"""Sorts another tool's events into a timeline."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+from gpuprof_nb.analysis import units
+from gpuprof_nb.formats.chrome import torch
+from gpuprof_nb.formats.chrome.events import add_counter, add_operation, nanoseconds
+from gpuprof_nb.formats.reading.assembly import assemble
+from gpuprof_nb.formats.reading.timeline import Timeline
+from gpuprof_nb.model.schema import SpanKind
+from gpuprof_nb.model.trace import Trace
+
+# Arrows repeat what correlation ids say.
+_ARROWS = ("s", "t", "f")
+_TORCH_MARKS = ("Iteration Start: PyTorch Profiler", "Record Window End")
+_TORCH_FACTS = ("cuda_driver_version", "cuda_runtime_version", "cupti_version", "distributedInfo")
+
+
+class ForeignEvents:
+    def __init__(self) -> None:
+        self._timeline = Timeline()
+        self._count = self._overhead_ns = 0
+        self._last_ns = -(2**62)
+        self._open: defaultdict[Hashable, list[tuple[dict[str, Any], int, int]]] = defaultdict(list)
+        self._first_change_ns: dict[str, int] = {}
+        self._process_names: dict[Hashable, str] = {}
+        self._thread_names: dict[Hashable, str] = {}
+        self._places: dict[int, tuple[Hashable, Hashable]] = {}
+        self._has_frames, self._main_file = False, ""
+
+    def add(self, event: dict[str, Any]) -> None:
+        if not event or (phase := event["ph"]) in _ARROWS:  # TensorFlow ends its list with {}
+            return
+        event["args"] = event.get("args") or {}
+        if phase == "M":
+            self._name(event)
+            return
+        if phase not in ("X", "B", "E", "b", "e", "i", "I", "n", "R", "C"):
+            self._timeline.left_out[f"events of phase {str(phase)[:8]!r}"] += 1
+            return
+        self._count += 1
+        time_ns = nanoseconds(event["ts"])
+        end_ns = time_ns + nanoseconds(event.get("dur", 0))
+        self._last_ns = max(self._last_ns, end_ns)
+        if phase == "X":
+            self._interval(event, time_ns, end_ns, self._count)
+        elif phase in ("B", "b"):
+            self._open[_pairing(event)].append((event, time_ns, self._count))
+        elif phase in ("E", "e"):
+            self._close(event, time_ns)
+        elif phase == "C":
+            add_counter(self._timeline, event, time_ns)
+        elif event["name"] == "[memory]":
+            torch.add_memory(self._timeline, self._thread(event), time_ns, event["args"], self._first_change_ns)
+        elif event["name"] not in _TORCH_MARKS:
+            self._span(SpanKind.EVENT, event, time_ns, time_ns, self._count)
+
+    def trace(self, name: str, header: dict[str, Any]) -> Trace:
+        timeline = self._timeline
+        unclosed = [each for begun in self._open.values() for each in begun]
+        for event, start_ns, key in unclosed:
+            self._interval(event, start_ns, self._last_ns, key)
+        if unclosed:
+            timeline.warn(f"{len(unclosed):,} regions have no end in the file, so they last until its last event.")
+        if self._overhead_ns:
+            timeline.warn(f"Host times include {units.duration(self._overhead_ns / 1e9)} of the profiler's own work.")
+        if self._has_frames:
+            timeline.warn(torch.FRAMES_WARNING)
+        is_torch = "schemaVersion" in header
+        if is_torch and not self._has_frames:
+            timeline.warn("The file has no Python stacks, so nothing is told by line. Record with with_stack=True.")
+        devices = header.get("deviceProperties", [])
+        timeline.facts |= {
+            "name": name,
+            "origin": "torch.profiler" if is_torch else "a Chrome trace",
+            "main_file": self._main_file,
+            "device_names": {str(each["id"]): str(each["name"]) for each in devices},
+            "metadata": {key: header[key] for key in _TORCH_FACTS if key in header},
+            "thread_names": self._named_threads(),
+        }
+        base_ns = header.get("baseTimeNanoseconds")
+        return assemble(timeline, None if base_ns is None else int(base_ns))
+
+    def _interval(self, event: dict[str, Any], start_ns: int, end_ns: int, key: int) -> None:
+        timeline, args, category = self._timeline, event["args"], str(event.get("cat", "")).lower()
+        name = str(event.get("name", ""))
+        if event["ph"] == "b":
+            self._span(SpanKind.SECTION, event, start_ns, end_ns, key)
+        elif category in torch.OPERATIONS and "stream" in args and "device" in args:
+            add_operation(timeline, torch.OPERATIONS[category], event, start_ns, end_ns)
+        elif category in torch.CALLS and "correlation" in args:
+            self._call(event, name, start_ns, end_ns)
+        elif category == "python_function":
+            self._frame(event, name, start_ns, end_ns, key)
+        elif category == "overhead" and event.get("pid") == -1:
+            self._overhead_ns += end_ns - start_ns
+        elif category not in torch.REPEATS and event.get("tid") != "PyTorch Profiler":
+            self._span(SpanKind.REGION, event, start_ns, end_ns, key)
+
+    def _span(self, kind: SpanKind, event: dict[str, Any], start_ns: int, end_ns: int, key: int) -> None:
+        label, thread = self._timeline.strings.id(str(event.get("name", ""))), self._thread(event)
+        self._timeline.spans.add(kind=kind, label=label, thread=thread, start_ns=start_ns, end_ns=end_ns, key=key)
+
+    def _call(self, event: dict[str, Any], name: str, start_ns: int, end_ns: int) -> None:
+        self._timeline.add_call(
+            name, thread=self._thread(event), start_ns=start_ns, end_ns=end_ns, correlation=event["args"]["correlation"]
+        )
+
+    def _frame(self, event: dict[str, Any], name: str, start_ns: int, end_ns: int, key: int) -> None:
+        function, file, line, is_users = torch.frame(name)
+        self._has_frames, self._main_file = True, self._main_file or (file if is_users else "")
+        strings = self._timeline.strings
+        place = {"function": strings.id(function), "file": strings.id(file), "line": line, "is_users": is_users}
+        self._timeline.frames.add(thread=self._thread(event), start_ns=start_ns, end_ns=end_ns, key=key, **place)
+
+    def _close(self, event: dict[str, Any], end_ns: int) -> None:
+        if begun := self._open.get(_pairing(event)):
+            first, start_ns, key = begun.pop()
+            first["args"] |= event["args"]
+            self._interval(first, start_ns, end_ns, key)
+            if not begun:
+                del self._open[_pairing(event)]
+        else:
+            self._timeline.left_out["ends of regions that never began"] += 1
+
+    def _thread(self, event: dict[str, Any]) -> int:
+        place = (event.get("pid"), event.get("tid"))
+        number = self._timeline.thread(place, place[1])
+        self._places[number] = place
+        return number
+
+    def _name(self, event: dict[str, Any]) -> None:
+        if event.get("name") == "process_name":
+            self._process_names[event.get("pid")] = str(event["args"].get("name", ""))
+        elif event.get("name") == "thread_name":
+            self._thread_names[event.get("pid"), event.get("tid")] = str(event["args"].get("name", "")).strip()
+
+    def _named_threads(self) -> dict[str, str]:
+        has_several = len({process for process, _ in self._places.values()}) > 1
+        names = {}
+        for number, (process, thread) in self._places.items():
+            name = self._thread_names.get((process, thread)) or f"Thread {thread}"
+            names[str(number)] = f"{self._process_names.get(process, process)}: {name}" if has_several else name
+        return names
+
+
+def _pairing(event: dict[str, Any]) -> Hashable:
+    """What a beginning and its end have in common."""
+    if event["ph"] in ("B", "E"):
+        return event.get("pid"), event.get("tid")
+    return event.get("cat"), event.get("name"), str(event.get("id", event.get("id2")))

@@ -1,0 +1,43 @@
+"""Reads a Chrome trace: any tracer's, torch.profiler's, or our own."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from gpuprof_nb.errors import FileError
+from gpuprof_nb.formats.chrome.foreign import ForeignEvents
+from gpuprof_nb.formats.chrome.own import HEADER_KEY, OwnEvents
+from gpuprof_nb.formats.reading.json_stream import JsonStream
+from gpuprof_nb.formats.reading.streams import json_head, pieces_of
+from gpuprof_nb.model.trace import Trace
+
+
+def recognises(path: Path, head: bytes) -> bool:
+    text = json_head(head)
+    return bool(re.match(r'(\[\s*)?\{\s*"', text) and re.search(r'"(traceEvents|schemaVersion|ph)"\s*:', text))
+
+
+def read_all(path: Path) -> list[Trace]:
+    header: dict[str, Any] = {}
+    events = None
+    with pieces_of(path) as pieces:
+        stream = JsonStream(pieces)
+        is_bare = stream.peek() == "["
+        for key in ["traceEvents"] if is_bare else stream.keys():
+            if key != "traceEvents":
+                header[key] = stream.value()
+                continue
+            events = events or (OwnEvents(header) if HEADER_KEY in header.get("otherData", {}) else ForeignEvents())
+            # The format lets a bare list go unclosed, so that a tracer can die at any time.
+            for number, event in enumerate(stream.items(may_lack_end=is_bare), 1):
+                try:
+                    events.add(event)
+                except KeyError as error:
+                    raise ValueError(f"event {number:,} has no {error}") from None
+                except (ValueError, TypeError, AttributeError, OverflowError) as error:
+                    raise ValueError(f"event {number:,} cannot be understood: {error}") from None
+        if stream.peek():
+            raise ValueError("there is more after the end of its JSON")
+    if events is None:
+        raise FileError(f"{path} is JSON, but not a profile: it has no traceEvents.")
+    return [events.trace(path.name, header)]

@@ -1,0 +1,174 @@
+"""Writes a Chrome trace, a batch at a time. Categories and arguments are torch.profiler's where it has them."""
+
+import gzip
+import json
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.events import SPAN_KINDS
+from gpuprof_nb.analysis.groups import factorize
+from gpuprof_nb.analysis.places import Places
+from gpuprof_nb.formats.chrome import own
+from gpuprof_nb.formats.chrome.json_rows import as_lines, lists, microseconds, numbers, objects, pick, quoted
+from gpuprof_nb.formats.progress import progress
+from gpuprof_nb.formats.writing.timelines import Process, processes
+from gpuprof_nb.formats.writing.tracks import Layout, Purpose
+from gpuprof_nb.model.files import PathLike, as_path, replacing
+from gpuprof_nb.model.schema import CallKind, Direction, OperationKind
+from gpuprof_nb.model.table import NONE, Ints, lookup
+from gpuprof_nb.views.wording import clipped
+
+_BATCH = 20_000
+_CATEGORIES = quoted(["kernel", "gpu_memcpy", "gpu_memset"])
+_DIRECTIONS = quoted([each.name.lower() for each in Direction])
+_CALL_KINDS = quoted([each.name.lower() for each in CallKind])
+_SPAN_KINDS = quoted(SPAN_KINDS.tolist())
+
+
+def write(events: Correlated, path: PathLike) -> None:
+    ranks, name = processes(events, "chrome"), as_path(path).name
+    shift_ns = -min(0, *(each.extent[0] for each in ranks))  # Perfetto drops what is before 0
+    header = json.dumps(own.header(events.trace, ranks, shift_ns))
+    total = sum(map(len, (events.trace.spans, events.trace.calls, events.trace.operations, events.trace.samples)))
+    with (
+        replacing(path) as file,
+        gzip.GzipFile("", "wb", 4, file) if name.lower().endswith(".gz") else nullcontext(file) as sink,
+        progress(f"Writing {name}", total) as advance,
+    ):
+        sink.write(f'{header[:-1]}, "traceEvents": ['.encode())
+        first_tid, first_id = events.trace.info.ranks + 1, 0
+        for process in ranks:
+            writer = _ProcessWriter(process, shift_ns, first_tid, first_id)
+            sink.write(b",\n" * (process is not ranks[0]) + ",\n".join(map(json.dumps, writer.names())).encode())
+            for rows, batch in writer.batches():
+                sink.write(as_lines(batch))
+                advance(rows)
+            first_tid, first_id = first_tid + len(writer.layout.tracks), first_id + len(writer.layout.track)
+        sink.write(b"\n]}\n")
+
+
+class _ProcessWriter:
+    def __init__(self, process: Process, shift_ns: int, first_tid: int, first_id: int) -> None:
+        self._process, self._events, self._trace = process, process.events, process.events.trace
+        self._shift_ns, self._first_tid, self._first_id = shift_ns, first_tid, first_id
+        self._pid = process.rank + 1  # Perfetto takes process 0 for the idle one
+        self.layout = Layout(self._events, with_lines=True)
+        self._texts = quoted(self._trace.strings)
+        self._op_labels = quoted(self._events.op_labels[1])
+        stacks, places = self._trace.stacks, Places(self._trace)
+        self._line_of_frame, first = factorize(stacks.file, stacks.line)
+        lines = zip(self._trace.texts[stacks.file[first]], stacks.line[first].tolist(), strict=True)
+        self._lines = quoted([clipped(f"{places.name(*each)} {places.source(*each)}".strip(), 120) for each in lines])
+
+    def names(self) -> Iterator[dict[str, Any]]:
+        def fact(name: str, tid: int, /, **args: Any) -> dict[str, Any]:
+            return {"ph": "M", "name": name, "pid": self._pid, "tid": tid, "args": args}
+
+        yield fact("process_name", 0, name=self._process.title)
+        yield fact("process_sort_index", 0, sort_index=self._pid)
+        for tid, track in enumerate(self.layout.tracks, self._first_tid):
+            if track.purpose == Purpose.STREAM:
+                yield fact("thread_name", tid, name=track.title(f"GPU {track.device}, stream {track.number}"))
+            else:
+                name = track.title(self._process.thread_name(track.number))
+                yield fact("thread_name", tid, name=name, thread=track.number)
+            yield fact("thread_sort_index", tid, sort_index=tid)
+
+    def batches(self) -> Iterator[tuple[int, Any]]:
+        """Each with the count of slices that it holds. An arrow comes after the slices that it joins."""
+        layout = self.layout
+        tables = [
+            (layout.spans, self._spans),
+            (layout.calls, self._calls),
+            (layout.operations, self._operations),
+            (layout.samples, self._samples),
+        ]
+        for table, describe in tables:
+            shown = layout.order[(layout.order >= table.start) & (layout.order < table.stop)]
+            for slices in _in_batches(shown):
+                yield len(slices), objects({**self._interval(slices), **describe(slices, slices - table.start)})
+        ran = np.arange(layout.operations.start, layout.operations.stop)
+        ran = ran[(layout.track[ran] != NONE) & (layout.parent[ran] != NONE)]
+        # An arrow cannot point back in time, as the fit between the clocks may make it.
+        for slices in _in_batches(ran[layout.start_ns[ran] >= layout.start_ns[layout.parent[ran]]]):
+            arrow = {"cat": '"launch"', "name": '"launch"', "id": numbers(slices + self._first_id)}
+            yield 0, objects({**self._moment(layout.parent[slices]), "ph": '"s"', **arrow})
+            yield 0, objects({**self._moment(slices), "ph": '"f"', "bp": '"e"', **arrow})
+        for level in self._process.levels():
+            named = {"ph": '"C"', "pid": str(self._pid), "name": json.dumps(level.owner)}
+            for rows in _in_batches(np.arange(len(level.values))):
+                time, args = level.time_ns[rows] + self._shift_ns, objects({level.name: numbers(level.values[rows])})
+                yield 0, objects({"ts": microseconds(time), **named, "args": args})
+
+    def _moment(self, slices: Ints) -> dict[str, Any]:
+        time, tid = self.layout.start_ns[slices] + self._shift_ns, self.layout.track[slices] + self._first_tid
+        return {"ts": microseconds(time), "pid": str(self._pid), "tid": numbers(tid)}
+
+    def _interval(self, slices: Ints) -> dict[str, Any]:
+        took = self.layout.end_ns[slices] - self.layout.start_ns[slices]
+        return {**self._moment(slices), "ph": '"X"', "dur": microseconds(took)}
+
+    def _parent(self, slices: Ints) -> Any:
+        return numbers(self.layout.parent[slices], self.layout.parent[slices] != NONE)
+
+    def _text(self, ids: Ints) -> Any:
+        return pick(self._texts, ids, ids != 0)
+
+    def _place(self, stack: Ints) -> dict[str, Any]:
+        frame, stacks = self._events.user_frame(stack), self._trace.stacks
+        file, line = lookup(stacks.file, frame, 0), lookup(stacks.line, frame, 0)
+        return {"file": self._text(file), "line": numbers(line, frame != NONE)}
+
+    def _spans(self, slices: Ints, rows: Ints) -> dict[str, Any]:
+        spans = self._trace.spans
+        args = {"id": numbers(slices), "parent": self._parent(slices), "kind": pick(_SPAN_KINDS, spans.kind[rows])}
+        args |= {name: numbers(getattr(spans, name)[rows]) for name in own.SPAN_AMOUNTS}
+        args |= {name: self._text(getattr(spans, name)[rows]) for name in own.SPAN_TEXTS}
+        args |= {"kokkos": numbers(spans.from_kokkos[rows], spans.from_kokkos[rows])}
+        args |= {"device": numbers(spans.device[rows], spans.device[rows] >= 0), **self._place(spans.stack[rows])}
+        name = pick(self._texts, spans.label[rows])
+        return {"cat": '"user_annotation"', "name": name, "sf": _frame(spans.stack[rows]), "args": objects(args)}
+
+    def _calls(self, slices: Ints, rows: Ints) -> dict[str, Any]:
+        calls = self._trace.calls
+        args = {"correlation": numbers(slices), "parent": self._parent(slices), **self._place(calls.stack[rows])}
+        args |= {"kind": pick(_CALL_KINDS, calls.kind[rows])}
+        args |= {"borrowed": numbers(calls.borrowed[rows], calls.borrowed[rows])}
+        name = pick(self._texts, calls.name[rows])
+        return {"cat": '"cuda_driver"', "name": name, "sf": _frame(calls.stack[rows]), "args": objects(args)}
+
+    def _operations(self, slices: Ints, rows: Ints) -> dict[str, Any]:
+        ran = self._trace.operations
+        is_kernel, is_copy = (ran.kind[rows] == each for each in (OperationKind.KERNEL, OperationKind.COPY))
+        args = {
+            "device": numbers(ran.device[rows]),
+            "stream": numbers(ran.stream[rows]),
+            "correlation": self._parent(slices),
+            "full_name": pick(self._texts, ran.name[rows], is_kernel | (ran.name[rows] != 0)),
+            "grid": lists(ran.grid_x[rows], ran.grid_y[rows], ran.grid_z[rows], given=is_kernel),
+            "block": lists(ran.block_x[rows], ran.block_y[rows], ran.block_z[rows], given=is_kernel),
+            "registers per thread": numbers(ran.registers[rows], is_kernel),
+            "shared memory": numbers(ran.shared_bytes[rows], is_kernel),
+            "bytes": numbers(ran.bytes[rows], ~is_kernel),
+            "direction": pick(_DIRECTIONS, ran.direction[rows], is_copy),
+            "pinned": numbers(ran.pinned[rows], is_copy),
+        }
+        name = pick(self._op_labels, self._events.op_labels[0][rows])
+        return {"cat": pick(_CATEGORIES, ran.kind[rows]), "name": name, "args": objects(args)}
+
+    def _samples(self, _: Ints, rows: Ints) -> dict[str, Any]:
+        stack = self._trace.samples.stack[rows]
+        name = pick(self._lines, self._line_of_frame[self._events.user_frame(stack)])
+        return {"cat": json.dumps(own.SAMPLE), "name": name, "sf": _frame(stack)}
+
+
+def _frame(stack: Ints) -> Any:
+    return numbers(stack, stack != NONE)
+
+
+def _in_batches(rows: Ints) -> Iterator[Ints]:
+    return (rows[start : start + _BATCH] for start in range(0, len(rows), _BATCH))

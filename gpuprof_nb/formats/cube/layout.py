@@ -1,0 +1,48 @@
+"""What Cube's reader and writer agree on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuprof_nb.model.table import NONE, Ints
+
+INDEX_MAGIC, DATA_MAGIC = b"CUBEX.INDEX", b"CUBEX.DATA"
+CREATOR = "gpuprof_nb"
+
+
+@dataclass(frozen=True)
+class Metric:
+    column: str
+    title: str
+    unit: str
+    dtype: str = "DOUBLE"
+    type: str = "INCLUSIVE"
+
+
+# The first four have Score-P's names and types.
+METRICS = {
+    "visits": Metric("count", "Visits", "occ", "UINT64", "EXCLUSIVE"),
+    "time": Metric("host_s", "Time", "sec"),
+    "min_time": Metric("host_min_s", "Minimum Inclusive Time", "sec", "MINDOUBLE", "EXCLUSIVE"),
+    "max_time": Metric("host_max_s", "Maximum Inclusive Time", "sec", "MAXDOUBLE", "EXCLUSIVE"),
+    "device_time": Metric("device_s", "Device time", "sec"),
+    "event_time": Metric("event_s", "Stream time between CUDA events", "sec"),
+    "h2d_bytes": Metric("h2d_bytes", "Bytes from host to device", "bytes", "UINT64"),
+    "d2h_bytes": Metric("d2h_bytes", "Bytes from device to host", "bytes", "UINT64"),
+    "h2d_count": Metric("h2d_count", "Copies from host to device", "occ", "UINT64"),
+    "d2h_count": Metric("d2h_count", "Copies from device to host", "occ", "UINT64"),
+    "alloc_bytes": Metric("alloc_bytes", "Bytes allocated", "bytes", "UINT64"),
+    "flops": Metric("flops", "Floating-point operations", "occ"),
+    "wall_time": Metric("wall_s", "Wall time of the recording", "sec", "MAXDOUBLE", "EXCLUSIVE"),
+}
+
+
+def row_order(parent: Ints, type: str) -> Ints:
+    """The nodes, which are numbered depth first, in the order of a metric's rows.
+
+    An inclusive metric lists a root, and then the children of each of its nodes together.
+    """
+    nodes = np.arange(len(parent))
+    if type != "INCLUSIVE":
+        return nodes
+    return np.lexsort((parent != NONE, np.where(parent == NONE, nodes, parent)))

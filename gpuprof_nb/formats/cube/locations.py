@@ -1,0 +1,78 @@
+"""The call tree of each thread and stream, or of each rank that kept only its totals."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis import tables
+from gpuprof_nb.analysis.by_rank import of_rank, ranks_with_events
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.groups import NS, factorize, statistics, sum_by, sum_known
+from gpuprof_nb.analysis.tree import RegionPaths, operation_host_ns
+from gpuprof_nb.formats.writing.paths import rows_by_rank, states_only_maxima
+from gpuprof_nb.model.table import NONE, Ints, lookup
+
+
+@dataclass(frozen=True)
+class Location:
+    rank: int
+    name: str
+    type: str
+    rows: pd.DataFrame  # a tree, as in model/totals.py
+
+
+def locations(events: Correlated) -> Iterator[Location]:
+    """Each rank's main thread comes first."""
+    trace = events.trace
+    if not trace.totals:
+        yield from _from_events(events, 0)
+        return
+    rows = rows_by_rank(events)
+    if states_only_maxima(trace):
+        yield Location(0, f"Maximum over {trace.info.ranks:,} ranks", "thread", rows)
+        return
+    by_rank, detailed = dict(list(rows.groupby("rank"))), set(ranks_with_events(trace))
+    for rank in tables.reporting_ranks(trace) or [0]:
+        if rank in detailed:
+            yield from _from_events(Correlated(of_rank(trace, rank)), rank)
+        else:
+            yield Location(rank, "All threads", "thread", by_rank.get(rank, rows.iloc[:0]))
+
+
+def _from_events(events: Correlated, rank: int) -> Iterator[Location]:
+    trace, paths = events.trace, RegionPaths.of(events)
+    spans, ran, blocks, info, nodes = trace.spans, trace.operations, trace.allocations, trace.info, paths.nodes
+    launcher = lookup(trace.calls.thread, ran.call, info.main_thread)
+    threads = pd.Index(pd.unique(np.concatenate([[info.main_thread], spans.thread, launcher, blocks.thread])))
+    stream, first = factorize(ran.device, ran.stream)
+    places = [(info.thread_names.get(str(each), f"Thread {each}"), "thread") for each in threads]
+    places += [(f"CUDA[{ran.device[each]}:{ran.stream[each]}]", "gpu") for each in first]
+    count = len(places) * len(nodes)
+
+    def on_thread(node: Ints, thread: Ints) -> Ints:
+        return np.where(node == NONE, NONE, threads.get_indexer(pd.Index(thread)) * len(nodes) + node)
+
+    def on_stream(node: Ints) -> Ints:
+        return np.where(node == NONE, NONE, (stream + len(threads)) * len(nodes) + node)
+
+    own = on_thread(paths.own_node, spans.thread)
+    took_ns = np.concatenate([spans.end_ns - spans.start_ns, operation_host_ns(events)])
+    host = statistics(np.concatenate([own, on_thread(paths.leaf, launcher)]), took_ns, count)
+    figures = {
+        "count": sum_by(np.concatenate([own, on_stream(paths.leaf)]), 1, count),
+        **{"host_s": host["total"], "host_min_s": host["min"], "host_max_s": host["max"]},
+        "event_s": sum_known(own, spans.event_ns, count) * NS,
+    }
+    charged = on_stream(np.where(paths.leaf == NONE, paths.op_parent, paths.leaf))
+    summed = events.activity(charged, on_thread(lookup(paths.span_node, blocks.span, NONE), blocks.thread), count)
+    summed["flops"] = sum_known(on_thread(paths.span_node, spans.thread), spans.flops, count)
+    cost = sum(
+        np.nan_to_num(each).reshape(len(places), len(nodes)).sum(0) for each in (host["total"], summed["device_s"])
+    )
+    for number, (name, kind) in enumerate(places):
+        part = slice(number * len(nodes), (number + 1) * len(nodes))
+        columns = {column: values[part] for column, values in figures.items()}
+        columns |= {column: nodes.with_children(values[part]) for column, values in summed.items()}
+        yield Location(rank, name, kind, nodes.table(columns, np.asarray(cost)).drop(columns="path"))

@@ -1,0 +1,135 @@
+"""Writes the call tree by location as a Cube file."""
+
+import io
+import struct
+import tarfile
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb import __version__
+from gpuprof_nb.analysis import tables
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.flat_log import is_flat
+from gpuprof_nb.formats.cube.layout import CREATOR, DATA_MAGIC, INDEX_MAGIC, METRICS, Metric, row_order
+from gpuprof_nb.formats.cube.locations import Location, locations
+from gpuprof_nb.formats.progress import say
+from gpuprof_nb.formats.writing.paths import Paths, note_maxima
+from gpuprof_nb.model.files import PathLike, replacing
+from gpuprof_nb.model.table import NONE, Floats, Ints
+from gpuprof_nb.model.trace import RunInfo
+from gpuprof_nb.views.wording import printable
+
+_SPARSE = 1
+_ROLES = {"kernel": "function", "copy": "data transfer", "fence": "barrier"}
+
+
+def write(events: Correlated, path: PathLike) -> None:
+    note_maxima(events.trace)
+    if is_flat(events.trace):
+        say("This log's events overlap in ways that it does not say, so in Cube only its inclusive values are true.")
+    places = list(locations(events))
+    paths = Paths.of(pd.concat([each.rows.assign(rank=number) for number, each in enumerate(places)]))
+    # Cube's tools expect one root, which is node 0.
+    parent = np.append(NONE, paths.parent + 1)
+    figures = {name: _with_root(paths, each, len(places)) for name, each in METRICS.items()}
+    figures["wall_time"][0] = _wall_s(events, places)
+    figures["time"][0] = np.fmax(figures["time"][0], figures["wall_time"][0])
+    figures["visits"][0] = ~np.isnan(figures["wall_time"][0])
+    figures = {name: values for name, values in figures.items() if not np.isnan(values).all()}
+
+    members = {"anchor.xml": _anchor(events.trace.info, list(figures), paths, places)}
+    for number, (name, values) in enumerate(figures.items()):
+        members[f"{number}.index"], members[f"{number}.data"] = _index_and_data(METRICS[name], values, parent)
+    with replacing(path) as file, tarfile.open(fileobj=file, mode="w", format=tarfile.USTAR_FORMAT) as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+
+
+def _with_root(paths: Paths, metric: Metric, places: int) -> Floats:
+    values = np.full((len(paths.tree) + 1, places), np.nan)
+    values[1:, paths.ranks] = paths.matrix(metric.column)
+    if metric.type == "INCLUSIVE":
+        # A section repeats what is in other rows, and Cube would add it to them. Its time is all that it keeps.
+        values[1:][(paths.tree.kind == "section") & (metric.column != "host_s")] = np.nan
+        values[0] = pd.DataFrame(values[1:][paths.parent == NONE]).sum(min_count=1)
+    return values
+
+
+def _wall_s(events: Correlated, places: list[Location]) -> list[float]:
+    """On each rank's first location."""
+    totals = events.trace.totals
+    if not totals:
+        by_rank = {0: events.trace.info.wall_ns / 1e9}
+    else:
+        rows = tables.rows_of(events.trace, "summary", None, None) if "summary" in totals else pd.DataFrame()
+        by_rank = {
+            max(rank, 0): wall_s for rank, wall_s in rows.reindex(columns=["rank", "wall_s"]).to_numpy().tolist()
+        }
+    return [by_rank.pop(each.rank, np.nan) for each in places]
+
+
+def _index_and_data(metric: Metric, values: Floats, parent: Ints) -> tuple[bytes, bytes]:
+    """A node at which nothing was measured has no row."""
+    rows = values[row_order(parent, metric.type)]
+    kept = np.flatnonzero(~np.isnan(rows).all(axis=1))
+    # The leading 1 shows the byte order.
+    index = INDEX_MAGIC + struct.pack("<IHBI", 1, 0, _SPARSE, len(kept)) + kept.astype("<u4").tobytes()
+    data = np.nan_to_num(rows[kept], nan=np.finfo(float).max if metric.dtype == "MINDOUBLE" else 0)
+    return index, DATA_MAGIC + (
+        np.rint(data).astype("<u8") if metric.dtype == "UINT64" else data.astype("<f8")
+    ).tobytes()
+
+
+def _anchor(info: RunInfo, metrics: list[str], paths: Paths, places: list[Location]) -> bytes:
+    cube = Element("cube", version="4.4")
+    SubElement(cube, "attr", key="Creator", value=f"{CREATOR} {__version__}")
+    SubElement(cube, "attr", key="CUBE_CT_AGGR", value="SUM")
+    SubElement(SubElement(cube, "doc"), "mirrors")
+    listed = SubElement(cube, "metrics")
+    for number, name in enumerate(metrics):
+        each = METRICS[name]
+        fields = {"disp_name": each.title, "uniq_name": name, "dtype": each.dtype, "uom": each.unit, "url": ""}
+        _fill(SubElement(listed, "metric", id=str(number), type=each.type), **fields, descr=each.title)
+    _add_program(SubElement(cube, "program"), info.name, paths)
+    _add_system(SubElement(cube, "system"), places)
+    ElementTree.indent(cube, "")
+    text = ElementTree.tostring(cube, "unicode", short_empty_elements=False)
+    # As in Score-P's files, only an attribute has no end tag.
+    return b'<?xml version="1.0" encoding="UTF-8"?>\n' + text.replace("></attr>", "/>").encode()
+
+
+def _add_program(program: Element, name: str, paths: Paths) -> None:
+    named = [(name or "profile", "profile"), *zip(paths.tree.label, paths.tree.kind, strict=True)]
+    regions = {each: number for number, each in enumerate(dict.fromkeys(named))}
+    for (label, kind), number in regions.items():
+        paradigm, role = ("user", _ROLES.get(kind, "code")) if number else ("measurement", "artificial")
+        region = SubElement(program, "region", id=str(number), mod="", begin="-1", end="-1")
+        _fill(region, name=label, mangled_name=label, paradigm=paradigm, role=role, url="", descr=kind)
+    nodes: list[Element] = []
+    for number, (each, parent) in enumerate(zip(named, [NONE, *(paths.parent + 1).tolist()], strict=True)):
+        above = program if parent == NONE else nodes[parent]
+        nodes.append(SubElement(above, "cnode", id=str(number), calleeId=str(regions[each])))
+
+
+def _add_system(system: Element, places: list[Location]) -> None:
+    machine = _fill(SubElement(system, "systemtreenode", Id="0"), name="machine", **{"class": "machine"})
+    groups: dict[int, Element] = {}
+    for number, each in enumerate(places):
+        if each.rank not in groups:
+            group = SubElement(machine, "locationgroup", Id=str(len(groups)))
+            groups[each.rank] = _fill(group, name=f"Rank {each.rank}", rank=str(each.rank), type="process")
+        order = len(groups[each.rank].findall("location"))
+        _fill(
+            SubElement(groups[each.rank], "location", Id=str(number)), name=each.name, rank=str(order), type=each.type
+        )
+
+
+def _fill(element: Element, /, **children: str) -> Element:
+    for tag, text in children.items():
+        SubElement(element, tag).text = printable(text)
+    return element

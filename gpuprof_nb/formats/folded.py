@@ -1,0 +1,39 @@
+"""Folded stacks, for flamegraph.pl and speedscope: a line a call path, with its own microseconds."""
+
+import numpy as np
+
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.flat_log import is_flat
+from gpuprof_nb.formats.progress import say
+from gpuprof_nb.formats.writing.paths import Paths, note_maxima, rows_by_rank
+from gpuprof_nb.model.files import PathLike, write_text
+from gpuprof_nb.views.content import Content
+from gpuprof_nb.views.wording import printable
+
+_ROOTS = {"host_s": (), "device_s": ("[GPU]",)}
+
+
+def write(events: Correlated, path: PathLike) -> None:
+    note_maxima(events.trace)
+    rows = rows_by_rank(events)
+    if is_flat(events.trace):
+        say("This log does not say how its events nest, so the flame graph has only its stages.")
+        rows = rows[rows.depth == 0]
+    paths = Paths.of(rows)
+    if not Content(events).is_annotated and ((calls := rows_by_rank(events, "calls")).kind == "function").any():
+        paths = Paths.of(calls)
+    # A section repeats time that is in other rows.
+    counts = (paths.tree.kind != "section").to_numpy()
+    lines = []
+    for column, root in _ROOTS.items():
+        own_s, total_s = paths.own(column) * counts, np.nansum(paths.matrix(column)[counts & (paths.tree.depth == 0)])
+        if own_s.sum() > 1.01 * total_s:
+            say("Some rows of this profile overlap, so their parents are wider in the flame graph than they took.")
+        for labels, microseconds in zip(paths.tree.path, np.rint(own_s * 1e6).tolist(), strict=True):
+            if microseconds:
+                lines.append(f"{';'.join(map(_frame, (*root, *labels)))} {microseconds:.0f}\n")
+    write_text(path, "".join(lines))
+
+
+def _frame(label: str) -> str:
+    return printable(label).replace(";", ",").strip() or "(unnamed)"

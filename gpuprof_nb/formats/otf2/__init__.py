@@ -1,0 +1,1 @@
+"""OTF2, the trace format of Score-P, Vampir and Scalasca."""

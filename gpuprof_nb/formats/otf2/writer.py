@@ -1,0 +1,37 @@
+"""Writes an OTF2 archive: the anchor `NAME.otf2`, with `NAME.def` and the folder `NAME` beside it."""
+
+import re
+from pathlib import Path
+
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.errors import FileError
+from gpuprof_nb.formats.extras import require
+from gpuprof_nb.formats.writing.timelines import processes
+from gpuprof_nb.model.files import PathLike, as_path, replacing_in, writable_path
+
+_PART = re.compile(r"\d+\.(evt|def|snap)")
+
+
+def write(events: Correlated, path: PathLike) -> None:
+    """`path` is the anchor, or else a folder that gets `traces.otf2`, as Score-P's does."""
+    require("otf2", "Writing OTF2")
+    from gpuprof_nb.formats.otf2.archive import write_archive
+
+    anchor = as_path(path)
+    if anchor.suffix == ".otf2" and not anchor.is_dir():
+        writable_path(anchor)
+    else:
+        anchor /= "traces.otf2"
+    _check_room(anchor)
+    ranks = processes(events, "otf2")
+    with replacing_in(anchor.parent) as made:
+        write_archive(events.trace, ranks, made / anchor.name)
+
+
+def _check_room(anchor: Path) -> None:
+    """Only an older archive's parts are replaced."""
+    folder, definitions = anchor.with_suffix(""), anchor.with_suffix(".def")
+    if folder.is_dir() and not all(_PART.fullmatch(each.name) for each in folder.iterdir()):
+        raise FileError(f"Cannot write {anchor}: it needs the folder {folder}, which holds other files.")
+    if definitions.exists() and not anchor.exists():
+        raise FileError(f"Cannot write {anchor}: it needs the name {definitions}, which another file has.")

@@ -1,0 +1,146 @@
+"""Makes a trace of a timeline: ties kernels to their launches, and those to their regions and stacks."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis.groups import nearest
+from gpuprof_nb.analysis.merging import absence, merge
+from gpuprof_nb.formats.reading import blocks, nesting
+from gpuprof_nb.formats.reading.rows import as_table
+from gpuprof_nb.formats.reading.summaries import left_out
+from gpuprof_nb.formats.reading.timeline import Timeline
+from gpuprof_nb.model import limits, storage
+from gpuprof_nb.model.schema import SpanKind
+from gpuprof_nb.model.table import NONE, Ints, lookup
+from gpuprof_nb.model.trace import Trace
+
+_LONGEST_NS = 2**55  # over a year
+_TIMED = ("spans", "calls", "operations", "frames", "samples", "memory", "pool_levels", "gauges")
+_TIMES = ("start_ns", "end_ns", "time_ns")
+
+
+def assemble_ranks(timelines: dict[int, Timeline], ranks: int, epoch_ns: int | None = None) -> Trace:
+    """Timelines on one clock, by rank, out of `ranks`."""
+    limits.check_ranks(ranks)
+    if ranks == 1:
+        return assemble(timelines[0], epoch_ns)
+    # Ranks are lined up by their times of day, and any day will do for that.
+    traces = {rank: assemble(each, epoch_ns or _LONGEST_NS) for rank, each in timelines.items()}
+    absent = absence(set(range(ranks)) - set(traces), "left no events in the file")
+    merged = merge(traces, ranks=ranks, warnings=absent)
+    return merged if epoch_ns else replace(merged, info=replace(merged.info, epoch_ns=0))
+
+
+def assemble(timeline: Timeline, epoch_ns: int | None = None) -> Trace:
+    """`epoch_ns` is the time of day at which the file's clock read 0."""
+    rows = {name: _possible(timeline, getattr(timeline, name).take()) for name in _TIMED}
+    origin_ns, wall_ns = _set_clock(timeline, rows)
+    calls, correlations = _outermost(rows["calls"])
+    spans, rows["calls"] = _nested(rows["spans"], calls)
+    rows["spans"], rows["operations"] = spans, _tied(timeline, rows["operations"], correlations)
+    memory = rows.pop("memory")
+    memory["span"] = _holding_span(spans, memory.thread, memory.time_ns)
+    if len(frames := rows.pop("frames")):
+        rows["samples"] = _add_stacks(timeline, nesting.outer_first(frames), [spans, rows["calls"], memory])
+    rows["allocations"] = blocks.paired(memory)
+    for name in ("pool_levels", "gauges"):
+        rows[name] = rows[name].sort_values("time_ns", kind="stable")
+    rows |= {"stacks": timeline.stacks.take(), "sources": timeline.sources.take()}
+    empty = Trace().tables()
+    tables: dict[str, Any] = {name: as_table(type(empty[name]), each) for name, each in rows.items()}
+
+    threads = pd.concat([spans.thread, rows["calls"].thread])
+    facts = {"body_ns": wall_ns, "main_thread": int(threads.mode()[0]) if len(threads) else 0, **timeline.facts}
+    facts["warnings"] += left_out(timeline.left_out)
+    facts |= {"wall_ns": wall_ns, "epoch_ns": 0 if epoch_ns is None else epoch_ns + origin_ns}
+    trace = Trace(storage.read_info(facts), timeline.strings.frozen(), **tables)
+    storage.check(trace)
+    return trace
+
+
+def _possible(timeline: Timeline, rows: pd.DataFrame) -> pd.DataFrame:
+    if any(rows[each].dtype != np.int64 or (rows[each].abs() >= 2**62).any() for each in _TIMES if each in rows):
+        raise ValueError("an event's time is out of range")
+    if "end_ns" not in rows:
+        return rows
+    reversed_rows = rows.end_ns < rows.start_ns
+    timeline.left_out["events that end before they start"] += int(reversed_rows.sum())
+    timeline.facts["dropped"] = timeline.facts.get("dropped", 0) + int(reversed_rows.sum())
+    return rows[~reversed_rows].reset_index(drop=True)
+
+
+def _set_clock(timeline: Timeline, tables: dict[str, pd.DataFrame]) -> tuple[int, int]:
+    times = [(rows, each) for rows in tables.values() for each in _TIMES if each in rows and len(rows)]
+    edges = [int(edge) for rows, each in times for edge in (rows[each].min(), rows[each].max())]
+    first, last = timeline.window or (min(edges, default=0), max(edges, default=0))
+    if not first <= last or max([last, *edges]) - min([first, *edges]) > _LONGEST_NS:
+        raise ValueError("its events are over a year apart, so their times are on different clocks")
+    for rows, each in times:
+        rows[each] -= first
+    return first, last - first
+
+
+def _outermost(calls: pd.DataFrame) -> tuple[pd.DataFrame, "pd.Series[int]"]:
+    """A runtime call holds the driver calls that it makes, and stands for them. Also gives rows by correlation."""
+    calls = calls.iloc[np.lexsort((-calls.end_ns, calls.start_ns, calls.thread))].reset_index(drop=True)
+    parent = np.full(len(calls), NONE) if "span" in calls else nesting.parents(calls)
+    is_outer = parent == NONE
+    row = (np.cumsum(is_outer) - 1)[nearest(parent, is_outer)]
+    pairs = pd.DataFrame({"correlation": calls.correlation, "row": row}).dropna().drop_duplicates()
+    # In the traces of several processes pasted together, nothing says whose a shared number is.
+    unique = pairs.drop_duplicates("correlation", keep=False)
+    return calls[is_outer].reset_index(drop=True), unique.set_index("correlation").row
+
+
+def _nested(spans: pd.DataFrame, calls: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    if "parent" in spans or "span" in calls:
+        spans = spans.sort_values("key", kind="stable", ignore_index=True)
+        keys = pd.Index(spans.key)
+        parent = keys.get_indexer(pd.Index(spans.get("parent", [])))
+        spans["parent"] = np.where(parent < np.arange(len(spans)), parent, NONE)
+        return spans, calls.assign(span=keys.get_indexer(pd.Index(calls.get("span", []))))
+    spans = nesting.outer_first(spans)
+    nests = np.flatnonzero(spans.kind != SpanKind.SECTION)
+    parent = np.full(len(spans), NONE)
+    parent[nests] = lookup(nests, nesting.parents(spans.iloc[nests]), NONE)
+    return spans.assign(parent=parent), calls.assign(span=_holding_span(spans, calls.thread, calls.start_ns))
+
+
+def _holding_span(spans: pd.DataFrame, thread: "pd.Series[int]", time_ns: "pd.Series[int]") -> Ints:
+    nests = np.flatnonzero(spans.kind != SpanKind.SECTION)
+    return lookup(nests, nesting.holders(spans.iloc[nests], thread, time_ns), NONE)
+
+
+def _tied(timeline: Timeline, ran: pd.DataFrame, call_rows: "pd.Series[int]") -> pd.DataFrame:
+    ran = ran.sort_values("start_ns", kind="stable", ignore_index=True)
+    call = lookup(call_rows.to_numpy(), call_rows.index.get_indexer(pd.Index(ran.correlation)), NONE)
+    if len(ran):
+        timeline.measured("gpu_trace")
+    if untied := int((call == NONE).sum()):
+        timeline.warn(
+            f"The file does not say which call started {untied:,} of its {len(ran):,} GPU operations. "
+            "They count in the totals, but under no region or line."
+        )
+    return ran.assign(call=call)
+
+
+def _add_stacks(timeline: Timeline, frames: pd.DataFrame, tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """Gives each table its `stack`, and returns the stretches that each thread spent at one."""
+    stacks: list[int] = []
+    described = frames[["function", "file", "line", "is_users"]].itertuples(index=False)
+    for parent, (function, file, line, is_users) in zip(nesting.parents(frames).tolist(), described, strict=True):
+        stacks.append(timeline.stack(function, file, line, is_users, NONE if parent == NONE else stacks[parent]))
+    stack = np.array(stacks)
+    for rows in tables:
+        time_ns = rows.time_ns if "time_ns" in rows else rows.start_ns
+        rows["stack"] = lookup(stack, nesting.holders(frames, rows.thread, time_ns), NONE)
+    timeline.measured("lines")
+
+    users = np.flatnonzero(frames.is_users)
+    edges = frames.iloc[users].melt("thread", ["start_ns", "end_ns"]).sort_values(["thread", "value"])
+    between = pd.DataFrame({"thread": edges.thread, "start_ns": edges.value, "end_ns": np.roll(edges.value, -1)})
+    between["stack"] = lookup(stack[users], nesting.holders(frames.iloc[users], edges.thread, edges.value), NONE)
+    return between[(between["stack"] != NONE) & (between.end_ns > between.start_ns)]

@@ -1,0 +1,38 @@
+"""Works out from times alone what ran inside what."""
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.model.table import NONE, Ints
+
+
+def outer_first(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of equal intervals, the lower `key` is the outer."""
+    ties = [rows.key] if "key" in rows else []
+    return rows.iloc[np.lexsort((*ties, -rows.end_ns, rows.start_ns))].reset_index(drop=True)
+
+
+def parents(rows: pd.DataFrame) -> Ints:
+    """For rows that are outer first, the innermost row on the same thread that contains each."""
+    found, start, end = [NONE] * len(rows), rows.start_ns.tolist(), rows.end_ns.tolist()
+    open_rows: dict[int, list[int]] = {}
+    for row, thread in enumerate(rows.thread.tolist()):
+        around = open_rows.setdefault(thread, [])
+        while around and (end[around[-1]] < end[row] or end[around[-1]] <= start[row]):
+            around.pop()
+        if around:
+            found[row] = around[-1]
+        around.append(row)
+    return np.array(found, np.int64)
+
+
+def holders(rows: pd.DataFrame, thread: "pd.Series[int]", time_ns: "pd.Series[int]") -> Ints:
+    """For each moment on a thread, the innermost of `rows` that was running."""
+    if rows.empty:
+        return np.full(len(thread), NONE)
+    moments = pd.DataFrame({"thread": thread, "start_ns": time_ns, "end_ns": time_ns})
+    both = pd.concat([rows[["thread", "start_ns", "end_ns"]], moments], ignore_index=True)
+    order = np.lexsort((-both.end_ns, both.start_ns))
+    found = np.empty(len(both), np.int64)
+    found[order] = np.append(order, NONE)[parents(both.iloc[order])]
+    return found[len(rows) :]

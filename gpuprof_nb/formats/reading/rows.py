@@ -1,0 +1,54 @@
+"""Gathers rows one at a time, and makes the trace's tables of them."""
+
+from dataclasses import fields
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.model.table import Table
+
+T = TypeVar("T", bound=Table)
+_BATCH = 20_000
+
+
+class Rows:
+    """Numbers by column name. Batches become arrays, so that a million rows are not a million dicts."""
+
+    def __init__(self, *always: str) -> None:
+        self._empty = pd.DataFrame(dict.fromkeys(always, np.empty(0, np.int64)))
+        self._batches: list[pd.DataFrame] = []
+        self._rows: list[dict[str, Any]] = []
+
+    def add(self, **row: Any) -> None:
+        self._rows.append(row)
+        if len(self._rows) == _BATCH:
+            self._flush()
+
+    def extend(self, rows: pd.DataFrame) -> None:
+        if len(rows):
+            self._batches.append(rows.apply(pd.to_numeric))
+
+    def take(self) -> pd.DataFrame:
+        self._flush()
+        batches, self._batches = self._batches, []
+        return pd.concat(batches or [self._empty], ignore_index=True)
+
+    def _flush(self) -> None:
+        self.extend(pd.DataFrame(self._rows))
+        self._rows = []
+
+
+def as_table(kind: type[T], rows: pd.DataFrame) -> T:
+    """Gaps hold the column's default. A number that does not fit its column would become another, so is an error."""
+    columns = {}
+    for each in fields(kind):
+        if each.name in rows:
+            values = pd.to_numeric(rows[each.name]).fillna(each.metadata["default"]).to_numpy()
+            dtype = each.metadata["dtype"]
+            if dtype.kind in "iu" and len(values):
+                bounds = np.iinfo(dtype)
+                if not bounds.min <= values.min().item() <= values.max().item() <= bounds.max:
+                    raise ValueError(f"an event's {each.name} is out of range")
+            columns[each.name] = values
+    return kind.of(len(rows), **columns)

@@ -1,0 +1,58 @@
+"""Makes a trace of a file that holds a call tree's totals."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis.groups import nearest, parents_by_depth, sum_by
+from gpuprof_nb.analysis.tree import OWN_COLUMNS
+from gpuprof_nb.model import totals
+from gpuprof_nb.model.table import NONE, lookup
+from gpuprof_nb.model.trace import RunInfo, Trace
+
+KINDS = ("stage", "region", "section", "function", "kernel", "copy", "fence", "event")
+
+
+def extra_column(name: str, suffix: str) -> str:
+    """For a metric that we have no name for. It must not pass for one that we have."""
+    column = name.removesuffix(suffix) + suffix
+    return f"their_{column}" if column in OWN_COLUMNS or column in (*totals.NOT_NUMBERS, "rank", "node") else column
+
+
+def from_tree(info: RunInfo, rows: pd.DataFrame, wall_s: Mapping[int, float]) -> Trace:
+    """`rows` are as model/totals.py describes them, rank after rank."""
+    rows = rows.astype({"rank": int, "depth": int, "label": object, "kind": object}).reset_index(drop=True)
+    kernels = _kernels(rows)
+    summary = pd.DataFrame({"rank": list(wall_s), "wall_s": np.array(list(wall_s.values()), float)})
+    longest_ns = int(np.nan_to_num(summary.wall_s.max()) * 1e9)
+    info = replace(info, components=["wall_clock"], body_ns=longest_ns, wall_ns=longest_ns)
+    return Trace(info, totals={"regions": rows, "summary": summary} | ({"kernels": kernels} if len(kernels) else {}))
+
+
+def left_out(counts: Mapping[str, int]) -> list[str]:
+    """The warning, if any is due."""
+    said = [f"{what} ({count:,})" for what, count in counts.items() if count]
+    return [f"Left out of this profile: {'; '.join(said)}."] if said else []
+
+
+def _kernels(rows: pd.DataFrame) -> pd.DataFrame:
+    """As in analysis/kernels.py, a labelled kernel stands for the GPU's kernels below it."""
+    figures = rows.reindex(columns=["count", "host_s", "device_s"])
+    parent, is_kernel = parents_by_depth(rows.depth.to_numpy()), (rows.kind == "kernel").to_numpy()
+    block = lookup(nearest(parent, is_kernel), parent, NONE)
+    is_launch = is_kernel & (sum_by(parent, 1, len(rows)) == 0) & (figures.device_s > 0).to_numpy()
+    launched_s = sum_by(block, np.where(is_launch, figures.device_s, 0), len(rows))
+    on_gpu = (figures.device_s > 0).to_numpy()
+    listed = pd.DataFrame(
+        {
+            "rank": rows["rank"],
+            "name": rows.label,
+            "timer": np.where(on_gpu, "cupti", "host"),
+            "count": figures["count"],
+            "total_s": np.select([launched_s > 0, on_gpu], [launched_s, figures.device_s], figures.host_s),
+        }
+    )[is_kernel & ~(is_launch & (block != NONE))]
+    sums: pd.DataFrame = listed.groupby(["rank", "name", "timer"], as_index=False, sort=False).sum(min_count=1)
+    return sums.assign(mean_s=sums.total_s / sums["count"].where(sums["count"] > 0), full_name=sums.name)

@@ -1,0 +1,1 @@
+"""timemory's output: a few files for each component."""

@@ -1,0 +1,18 @@
+"""timemory's names for what we measure."""
+
+# By our column: the component, and the stem of its files.
+COMPONENTS = {
+    "wall_s": ("wall_clock", "wall"),
+    "device_s": ("device_time", "device"),
+    "event_s": ("cuda_event", "cuda_event"),
+    "cpu_s": ("cpu_clock", "cpu"),
+    "cpu_user_s": ("user_clock", "user"),
+    "cpu_system_s": ("system_clock", "sys"),
+    "peak_rss_bytes": ("peak_rss", "peak_rss"),
+    "alloc_bytes": ("allocations", "allocations"),
+}
+ABSENT = "absent"
+"""In our files, the `kind` of a path that the rank never took."""
+KOKKOS_MEMORY = "kokkos_memory"
+VERBATIM = " [gpuprof_nb/label:0]"
+"""Hatchet takes what comes before such a place as it is. Out of other labels it cuts what looks like a place."""

@@ -1,0 +1,79 @@
+"""One tree of call paths with each rank's figures, for the formats that hold totals."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis import tables
+from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.groups import factorize, parents_by_depth, sum_by
+from gpuprof_nb.analysis.nodes import Nodes
+from gpuprof_nb.analysis.ranks import pooled
+from gpuprof_nb.formats.progress import say
+from gpuprof_nb.model.table import Floats, Ints
+from gpuprof_nb.model.totals import ALL_RANKS
+from gpuprof_nb.model.trace import Trace
+
+
+@dataclass(frozen=True)
+class Paths:
+    tree: pd.DataFrame  # path, label, kind and depth; depth first
+    ranks: list[int]
+    cells: pd.DataFrame  # `node`, a row of the tree; `rank`; and that rank's figures there
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame) -> "Paths":
+        """`rows` are a tree for each rank, as model/totals.py describes them."""
+        rows = rows.sort_values("rank", kind="stable", ignore_index=True)
+        nodes, (key, first) = Nodes(), factorize(rows.label.to_numpy(), rows.kind.to_numpy())
+        labels, kinds = rows.label.iloc[first].tolist(), rows.kind.iloc[first].tolist()
+        parent = parents_by_depth(rows.depth.to_numpy(np.int64))
+        node, own = nodes.add_tree(parent, np.ones(len(rows), bool), key, labels, kinds)
+        tree = nodes.table({"node": np.arange(len(nodes), dtype=float)}, cost=-np.arange(len(nodes), dtype=float))
+        node = np.argsort(tree.pop("node").to_numpy())[node[own]]
+        numbers = rows[own].drop(columns="depth").select_dtypes("number")
+        rank = numbers.pop("rank").to_numpy(np.int64)
+        cell, first = factorize(rank, node)
+        figures = pooled({str(name): each.to_numpy(np.float64) for name, each in numbers.items()}, cell, len(first))
+        cells = pd.DataFrame({"node": node[first], "rank": rank[first], **figures})
+        return cls(tree, np.unique(rank).tolist(), cells.sort_values(["rank", "node"], ignore_index=True))
+
+    @cached_property
+    def parent(self) -> Ints:
+        return parents_by_depth(self.tree.depth.to_numpy(np.int64))
+
+    def matrix(self, column: str) -> Floats:
+        """By node and rank. NaN where it was not measured, or the rank never went."""
+        values = np.full((len(self.tree), len(self.ranks)), np.nan)
+        if column in self.cells:
+            values[self.cells.node, np.searchsorted(self.ranks, self.cells["rank"])] = self.cells[column]
+        return values
+
+    def own(self, column: str) -> Floats:
+        """`host_s` or `device_s` without the children's, summed over ranks. Taken from theirs where not stated."""
+        total, stated = self.matrix(column), self.matrix(column.removesuffix("_s") + "_self_s")
+        below = np.array([sum_by(self.parent, each, len(total)) for each in np.nan_to_num(total).T]).T
+        found: Floats = np.nansum(
+            np.where(np.isnan(stated), np.maximum(total - below.reshape(total.shape), 0), stated), 1
+        )
+        return found
+
+
+def rows_by_rank(events: Correlated, tree: str = "regions") -> pd.DataFrame:
+    """Figures that a file states over all ranks are those of one rank, numbered ALL_RANKS."""
+    trace = events.trace
+    if tree not in trace.totals:
+        return tables.table(events, tree).drop(columns="path").assign(rank=0)
+    return tables.rows_of(trace, tree, None, None)
+
+
+def states_only_maxima(trace: Trace) -> bool:
+    rows = trace.totals.get("regions")
+    return rows is not None and len(rows) > 0 and bool((rows["rank"] == ALL_RANKS).all())
+
+
+def note_maxima(trace: Trace) -> None:
+    if states_only_maxima(trace) and trace.info.ranks > 1:
+        say(f"This profile holds only the maximum over its {trace.info.ranks:,} ranks, which is written as one rank.")

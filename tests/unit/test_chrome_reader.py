@@ -1,0 +1,121 @@
+"""Other tools' Chrome traces: torch.profiler's from a real GPU, and each part of the format."""
+
+import gzip
+import json
+
+import numpy as np
+import pytest
+
+import gpuprof_nb as kp
+from gpuprof_nb.formats.reading import streams
+from support.other_formats import TORCH, chrome_file
+from support.recordings import FOLDER
+from support.tables import only
+from support.torch_tables import check_against_torch
+
+
+def event(phase, name, ts, **others):
+    return {"ph": phase, "name": name, "ts": ts, "pid": 1, "tid": 1, **others}
+
+
+def launch(ts, correlation, name="cudaLaunchKernel", dur=1, **others):
+    return event("X", name, ts, dur=dur, cat="cuda_runtime", args={"correlation": correlation}, **others)
+
+
+def kernel(ts, correlation, dur=5):
+    return event("X", "k", ts, dur=dur, cat="kernel", args={"correlation": correlation, "device": 0, "stream": 7})
+
+
+def torch_text(name="stacks"):
+    return gzip.decompress(TORCH[name].read_bytes()).decode()
+
+
+@pytest.mark.parametrize("name", TORCH)
+def test_torchs_trace_gives_the_totals_of_torchs_table(name):
+    profile = kp.load(TORCH[name])
+    check_against_torch(profile, json.loads((FOLDER / f"torch_{name}_table.json").read_text()))
+    assert profile.summary()["d2h_bytes"] == 30 * 4 + 4 * 1024**2
+    assert only(profile.tree(), path=("step", "aten::item", "aten::_local_scalar_dense")).d2h_count == 30
+    assert only(profile.kernels(), grid=(8, 16, 1)).registers == 224
+    assert profile._trace.operations.pinned.sum() == 30
+    assert "H100" in profile.text()
+
+
+def test_torchs_trace_gets_our_findings():
+    assert "30 downloads of 4 B" in only(kp.load(TORCH["plain"]).findings(), rule="scalar_sync").message
+
+
+def test_torchs_stacks_and_memory():
+    profile, plain = kp.load(TORCH["stacks"]), kp.load(TORCH["plain"])
+    assert only(profile.lines(), file="gather.py", line=40).kernels == 90
+    assert only(profile.tree("calls"), path=("gather.py", "work")).d2h_count == 31
+    changes = [each["args"] for each in json.loads(torch_text())["traceEvents"] if each["name"] == "[memory]"]
+    on_gpu, totals = [each for each in changes if each["Device Type"] == 1], profile.summary()
+    assert totals["peak_bytes"]["cuda:0"] == max(each["Total Allocated"] for each in on_gpu)
+    assert totals["end_bytes"]["cuda:0"] == on_gpu[-1]["Total Allocated"]
+    assert totals["reserved_bytes"]["cuda:0"] == max(each["Total Reserved"] for each in on_gpu)
+    assert "its whole function" in " ".join(profile.warnings)
+    assert (plain.lines().empty, plain.summary()["peak_bytes"]) == (True, {})
+    assert "with_stack=True" in " ".join(plain.warnings)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_neither_the_encoding_nor_the_size_of_a_piece_matters(tmp_path, monkeypatch, encoding):
+    wanted = kp.load(TORCH["plain"]).events()
+    (tmp_path / "any name").write_text(torch_text("plain").replace("save", "sävé🙂"), encoding, newline="\r\n")
+    monkeypatch.setattr(streams, "_PIECE_BYTES", 37)
+    assert kp.load(tmp_path / "any name").events().replace("sävé🙂", "save").equals(wanted)
+
+
+def test_each_kind_of_event(tmp_path):
+    events = [
+        event("X", "inner", 12, dur=3),
+        event("B", "outer", 10),
+        event("B", "as long", 10),
+        event("i", "mark", 13),
+        event("b", "fetch", 11, cat="net", id="0x1"),
+        event("E", "", 20),
+        event("E", "", 20),
+        event("e", "fetch", "25.5", cat="net", id="0x1", tid=2),
+        event("E", "", 21),
+        event("B", "never ends", 22, pid="other", tid="main"),
+        event("X", "backwards", 12, dur=-1),
+        event("C", "queue", 14, args={"length": 3}),
+        event("O", "snapshot", 14),
+        {"ph": "M", "name": "thread_name", "pid": 1, "tid": 1, "args": {"name": "worker"}},
+        {},
+    ]
+    profile = kp.load(chrome_file(tmp_path / "t.json", events))
+    took_us = dict(zip(profile.tree().path, profile.tree().host_s * 1e6, strict=True))
+    assert took_us == pytest.approx(
+        {
+            ("fetch",): 14.5,
+            ("outer",): 10,
+            ("outer", "as long"): 10,
+            ("outer", "as long", "inner"): 3,
+            ("outer", "as long", "inner", "mark"): 0,
+            ("never ends",): 3.5,
+        }
+    )
+    assert np.isnan(profile.summary()["kernel_s"])
+    assert (profile._trace.gauges.value.tolist(), profile._trace.info.thread_names["1"]) == ([3], "1: worker")
+    for said in ("no end in the file", "never began (1)", "end before they start (1)", "phase 'O' (1)"):
+        assert said in " ".join(profile.warnings)
+
+
+def test_a_bare_list_may_lack_its_end(tmp_path):
+    (tmp_path / "t").write_text(f"[\n{json.dumps(event('X', 'a', 1, dur=2))},\n")
+    assert kp.load(tmp_path / "t").tree().host_s.tolist() == pytest.approx([2e-6])
+
+
+def test_a_driver_call_inside_a_runtime_call_counts_once(tmp_path):
+    events = [event("X", "r", 0, dur=9), launch(1, 1, dur=4), launch(2, 2, "cuLaunchKernel"), kernel(6, 2)]
+    row = only(kp.load(chrome_file(tmp_path / "t.json", events)).tree(), path=("r", "k"))
+    assert (row.host_s, row.device_s) == pytest.approx((4e-6, 5e-6))
+
+
+def test_a_correlation_that_two_processes_share_ties_nothing(tmp_path):
+    events = [event("X", "r", 0, dur=9), launch(1, 1), launch(2, 1, pid=2), kernel(6, 1)]
+    profile = kp.load(chrome_file(tmp_path / "t.json", events))
+    assert set(profile.tree().path) == {("r",), ("k",)}
+    assert "which call started 1 of its 1" in profile.warnings[0]
