@@ -24,7 +24,7 @@ _NESTING = (SpanKind.STAGE, SpanKind.REGION, SpanKind.KERNEL, SpanKind.COPY, Spa
 @dataclass(frozen=True)
 class Lane:
     owner: str  # a thread or a stream
-    kind: str  # line, region, section, mark, call, wait, kernel or copy
+    kind: str  # line, region, section, mark, mpi, call, wait, kernel or copy
     start_ns: Ints
     end_ns: Ints
     stack: Ints
@@ -50,10 +50,20 @@ def lanes(events: Correlated) -> list[Lane]:
     return [lane for lane in (*_thread_lanes(events), *_stream_lanes(events)) if len(lane)]
 
 
+def lanes_of_rank(events: Correlated, rank: int) -> list[Lane]:
+    """`events` are that rank's alone. Its first thread goes by the rank's name."""
+    own = lanes(events)
+    first = next((lane.owner for lane in own if lane.kind not in ("kernel", "copy")), None)
+    return [replace(lane, owner=f"Rank {rank}" + f", {lane.owner}" * (lane.owner != first)) for lane in own]
+
+
 def _thread_lanes(events: Correlated) -> Iterator[Lane]:
     trace, info = events.trace, events.trace.info
     spans, calls, samples = trace.spans, trace.calls, trace.samples
-    nests, sample_frame = np.isin(spans.kind, _NESTING), events.user_frame(samples.stack)
+    # A library's event lasts, and a mark does not.
+    lasts = (spans.kind == SpanKind.EVENT) & (spans.end_ns > spans.start_ns)
+    in_mpi = lasts & np.array([each.startswith("MPI_") for each in trace.strings])[spans.label]
+    nests, sample_frame = (np.isin(spans.kind, _NESTING) | lasts) & ~in_mpi, events.user_frame(samples.stack)
     level = np.minimum(depths(lookup(nearest(spans.parent, nests), spans.parent, NONE)), _MOST_LEVELS - 1)
     wait_ns = events.call_costs.wait_ns
     span_label, first = factorize(spans.label, spans.kind == SpanKind.COPY)
@@ -81,7 +91,8 @@ def _thread_lanes(events: Correlated) -> Iterator[Lane]:
         row = factorize(sections.label)[0] % _MOST_SECTIONS
         for each in np.unique(row):
             yield sections.only(row == each)
-        yield replace(annotated, kind="mark", end_ns=spans.start_ns).only(own & (spans.kind == SpanKind.EVENT))
+        yield replace(annotated, kind="mark", end_ns=spans.start_ns).only(own & (spans.kind == SpanKind.EVENT) & ~lasts)
+        yield replace(annotated, kind="mpi").only(own & in_mpi)
 
         own = np.isin(calls.thread, members)
         driver = Lane(owner, "call", calls.start_ns, calls.end_ns, calls.stack, calls.name, trace.texts)

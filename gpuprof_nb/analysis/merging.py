@@ -30,7 +30,7 @@ def reduced(trace: Trace, with_events: bool) -> Trace:
 
 def merge(traces: Mapping[int, Trace], name: str | None = None, ranks: int = 0, warnings: Sequence[str] = ()) -> Trace:
     """`traces` has one for each rank that reported, out of `ranks`. `warnings` say what became of the others."""
-    numbers = sorted(traces)
+    numbers, traces = sorted(traces), _files_apart(traces)
     infos = [traces[each].info for each in numbers]
     starts_ns = line_up(infos)
     info = replace(
@@ -46,6 +46,7 @@ def merge(traces: Mapping[int, Trace], name: str | None = None, ranks: int = 0, 
         for table, rows in _totals(traces[rank]).items():
             by_name.setdefault(table, {})[rank] = rows
     totals = {table: _stacked(parts) for table, parts in by_name.items()} | {FACTS: facts_of(numbers, infos, starts_ns)}
+    totals["findings"] = _worst_first(totals["findings"]) if info.ranks > 1 else totals["findings"]
     return replace(combine([traces[each] for each in numbers], info, starts_ns, numbers), totals=totals)
 
 
@@ -96,10 +97,10 @@ def absence(ranks: Iterable[int], why: str) -> list[str]:
 
 
 def _totals(trace: Trace) -> dict[str, pd.DataFrame]:
-    """A file of another tool's may lack columns that the other ranks have."""
-    if trace.totals and not trace.info.origin:
-        return trace.totals
-    return tables.as_totals(Correlated(trace))
+    """Another tool's file may lack columns that the other ranks have, and a long recording lacks findings."""
+    if trace.info.origin or "findings" not in trace.totals:
+        return tables.as_totals(Correlated(trace))
+    return trace.totals
 
 
 def _stacked(parts: dict[int, pd.DataFrame]) -> pd.DataFrame:
@@ -107,6 +108,30 @@ def _stacked(parts: dict[int, pd.DataFrame]) -> pd.DataFrame:
     filled = {rank: rows for rank, rows in parts.items() if len(rows)} or dict([next(iter(parts.items()))])
     rows = pd.concat(filled.values(), ignore_index=True)
     return rows.assign(rank=pd.Index(list(filled)).repeat([len(each) for each in filled.values()]))
+
+
+def _worst_first(findings: pd.DataFrame) -> pd.DataFrame:
+    """A finding of several ranks shows their greatest figures and its first row's message, which must agree."""
+    said = [f"Rank {rank}: {message}" for rank, message in zip(findings["rank"], findings.message, strict=True)]
+    worded = findings.assign(message=pd.Series(said, dtype=findings.message.dtype))
+    return worded.sort_values(["saving_s", "cost_s"], ascending=False, kind="stable", ignore_index=True)
+
+
+def _files_apart(traces: Mapping[int, Trace]) -> dict[int, Trace]:
+    """Two ranks' files of one name, such as two notebooks' "Cell [3]", are one only if their lines agree."""
+    known: dict[tuple[str, int], str] = {}
+    apart = {}
+    for rank, trace in sorted(traces.items()):
+        lines = trace.sources
+        rows = zip(trace.texts[lines.file], lines.line.tolist(), trace.texts[lines.source], strict=True)
+        names = {
+            file: f"{file} of rank {rank}" for file, at, text in rows if known.setdefault((file, at), text) != text
+        }
+        if names:
+            totals = {name: each.replace({"file": names}) for name, each in _totals(trace).items()}
+            trace = replace(trace, strings=tuple(names.get(each, each) for each in trace.strings), totals=totals)
+        apart[rank] = trace
+    return apart
 
 
 def _warnings_by_rank(infos: dict[int, RunInfo]) -> list[str]:

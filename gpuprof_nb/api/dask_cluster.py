@@ -59,7 +59,7 @@ class DaskRecorder:
         with suppress(Exception):
             if joined := len(set(self._workers()) - set(self._names)):
                 warnings.append(f"Workers that joined or were restarted meanwhile are left out: {joined:,}.")
-        return self._order.merge(arrived, len(ranks), warnings, workers=[str(self._names[each]) for each in ranks])
+        return self._order.merge(arrived, len(ranks), warnings, dask_workers=[str(self._names[each]) for each in ranks])
 
     def _workers(self) -> dict[str, Any]:
         """Their names by address, in the names' order."""

@@ -48,8 +48,8 @@ def test_four_workers_give_the_slow_one_and_its_ratio(client, notebook):
     seconds = [SLOW_S if rank == SLOW_RANK else FAST_S for rank in range(4)]
     assert notebook.run(f"%%kprofile --dask client\non_each({seconds})") == seconds
     profile = kp.last()
-    check_slow_rank(profile, ("task work", "sleep"))
-    assert (profile.name, profile.warnings, profile.metadata["workers"]) == ("Cell [3]", [], ["0", "1", "2", "3"])
+    check_slow_rank(profile, ("task work", "sleep"), line=4)
+    assert (profile.name, profile.warnings, profile.metadata["dask_workers"]) == ("Cell [3]", [], ["0", "1", "2", "3"])
     assert line_with(profile, "time.sleep")[["file", "line"]].tolist() == ["Cell [2]", 4]
     assert not any(client.run(is_recording).values())
 

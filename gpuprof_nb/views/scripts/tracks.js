@@ -21,7 +21,7 @@ class HeadingTrack {
   height = 24;
 
   constructor(title) {
-    this.gutter = [{ text: title, y: 14, isTitle: true }];
+    this.gutter = [{ text: title, y: 14, isTitle: true, isWide: true }];
   }
 
   paint() {}

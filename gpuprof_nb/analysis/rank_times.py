@@ -1,0 +1,98 @@
+"""Each rank's time by call path, and how much of it went on waiting for other ranks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis import tables
+from gpuprof_nb.analysis.flat_log import is_log
+from gpuprof_nb.analysis.groups import factorize, nearest, parents_by_depth, statistics, sum_by
+from gpuprof_nb.analysis.nodes import Nodes
+from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
+from gpuprof_nb.model.trace import Trace
+
+_MOST_PATHS = 200
+# PETSc calls MPI itself, unseen. These events of its do little else.
+_WAITING = r"MPI_\w+|Vec(Norm|M?T?Dot\w*|Reduce\w+)|(VecScatter|SF\w+|\w+Assembly)End|BuildTwoSided\w*|PetscBarrier"
+
+
+@dataclass(frozen=True)
+class RankTimes:
+    """A matrix has a row for each of `paths`, the costliest, and a column for each of `ranks`."""
+
+    ranks: Ints
+    paths: pd.DataFrame  # path, label, depth, is_waiting
+    left_out: int
+    took_s: Floats  # the host's time or the GPU's, whichever is longer; 0 where a rank never went
+    work_s: Floats  # the same, without waiting
+    wall_s: Floats
+    waiting_s: Floats
+    busy_s: Floats  # the whole profile's work
+    runs_tasks: bool  # each waited for Dask's tasks in between, and not for other ranks
+
+
+def rank_times(trace: Trace) -> RankTimes | None:
+    """None unless several ranks each have figures of their own."""
+    if trace.info.ranks < 2 or "regions" not in trace.totals or is_log(trace):
+        return None
+    ranks = np.array(tables.reporting_ranks(trace))
+    if len(ranks) < 2:
+        return None
+    rows = tables.rows_of(trace, "regions", None, None)
+    rows = rows.assign(**{name: np.nan for name in ("host_s", "device_s") if name not in rows})
+    column, host_s = np.searchsorted(ranks, rows["rank"]), rows.host_s.fillna(0).to_numpy(float)
+    parent, (key, first) = (
+        parents_by_depth(rows.depth.to_numpy(np.int64)),
+        factorize(rows.label.to_numpy(), rows.kind.to_numpy()),
+    )
+    labels = rows.label.iloc[first].astype(str)
+    is_waiting = labels.str.fullmatch(_WAITING).to_numpy(bool)[key]
+    waiting_s, whole_waiting_s = _waiting(parent, is_waiting, host_s, column, len(ranks))
+    took_s, work_s = (np.fmax(each, rows.device_s.to_numpy(float)) for each in (host_s, host_s - waiting_s))
+
+    nodes = Nodes()
+    node, own = nodes.add_tree(parent, np.ones(len(rows), bool), key, labels.tolist(), rows.kind.iloc[first].tolist())
+    node, count = np.where(own, node, NONE), len(nodes)
+    longest_s = statistics(node, took_s, count, 1)["max"]
+    paths = nodes.table(
+        {"node": np.arange(count, dtype=float), "is_waiting": sum_by(node, is_waiting, count)}, longest_s
+    )
+    costliest = paths.path[pd.Series(longest_s[paths.node.to_numpy(int)]).nlargest(_MOST_PATHS).index]
+    wanted = {path[:end] for path in costliest for end in range(1, len(path) + 1)}
+    paths = paths[paths.path.map(wanted.__contains__).astype(bool)].reset_index(drop=True)
+    row_of_node = np.full(count, NONE)
+    row_of_node[paths.node.to_numpy(int)] = np.arange(len(paths))
+    row = lookup(row_of_node, node, NONE)
+
+    def matrix(values: Floats) -> Floats:
+        cell = np.where(row == NONE, NONE, row * len(ranks) + column)
+        return sum_by(cell, values, len(paths) * len(ranks)).reshape(len(paths), len(ranks))
+
+    in_regions_s = sum_by(np.where((parent == NONE) & (rows.kind != "section"), column, NONE), host_s, len(ranks))
+    wall_s, runs_tasks = _walls(trace, ranks, in_regions_s), "dask_workers" in trace.info.metadata
+    busy_s = np.maximum((in_regions_s if runs_tasks else wall_s) - whole_waiting_s, 0)
+    paths = paths[["path", "label", "depth"]].assign(is_waiting=paths.is_waiting > 0)
+    return RankTimes(
+        ranks, paths, count - len(paths), matrix(took_s), matrix(work_s), wall_s, whole_waiting_s, busy_s, runs_tasks
+    )
+
+
+def _waiting(parent: Ints, is_waiting: Bools, host_s: Floats, column: Ints, ranks: int) -> tuple[Floats, Floats]:
+    """By row with its children, and by rank."""
+    within = nearest(parent, is_waiting)
+    by_row = np.where(within != NONE, host_s, 0)
+    outermost = np.flatnonzero(is_waiting & (lookup(within, parent, NONE) == NONE))
+    above = parent[outermost]
+    while (above != NONE).any():
+        by_row += sum_by(above, host_s[outermost], len(parent))
+        above = lookup(parent, above, NONE)
+    return by_row, sum_by(column[outermost], host_s[outermost], ranks)
+
+
+def _walls(trace: Trace, ranks: Ints, otherwise_s: Floats) -> Floats:
+    summary = trace.totals.get("summary")
+    if summary is None or "wall_s" not in summary:
+        return otherwise_s
+    stated = summary.groupby("rank").wall_s.max().reindex(ranks).to_numpy(float)
+    return np.where(np.isnan(stated), otherwise_s, stated)
