@@ -19,8 +19,8 @@ MPIEXEC = "mpiexec.gforker"
 
 def needs(*modules):
     missing = [each for each in modules if not find_spec(each)]
-    if "mpi4py" in modules and not shutil.which(MPIEXEC, path=BIN):
-        missing.append(f"{MPIEXEC} beside Python")
+    if "mpi4py" in modules and not shutil.which(MPIEXEC, path=environment()["PATH"]):
+        missing.append(MPIEXEC)
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
 
 
