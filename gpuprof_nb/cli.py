@@ -54,7 +54,9 @@ def _parser() -> argparse.ArgumentParser:
     export = commands.add_parser("export", help="write a saved profile in another format")
     export.add_argument("file")
     export.add_argument("out")
-    export.add_argument("--format", help="html or txt; by default the suffix decides")
+    export.add_argument(
+        "--format", help="html, txt, csv, chrome, folded, otf2, cubex or timemory; by default the suffix decides"
+    )
     export.set_defaults(action=_export)
 
     compare = commands.add_parser("compare", help="print two saved profiles side by side")

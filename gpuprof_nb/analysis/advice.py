@@ -4,7 +4,12 @@ import pandas as pd
 
 from gpuprof_nb.analysis import findings, tables
 from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.findings import imbalance, round_trip, scalar_sync
 from gpuprof_nb.analysis.findings.stated import Stated
+from gpuprof_nb.analysis.groups import NS
+
+# Totals show a copy's own time, and not the stall around it.
+_LEAST_STATED_SHARE = 0.02
 
 
 def advice(events: Correlated, rank: int | None = None, reduce: str | None = None) -> pd.DataFrame:
@@ -14,6 +19,15 @@ def advice(events: Correlated, rank: int | None = None, reduce: str | None = Non
     tables.check_ranks(trace, rank, reduce)
     made = [tables.table(events, "findings", rank, reduce)] if "findings" in trace.totals or len(trace.calls) else []
     regions, copies = (tables.table(events, name, rank) for name in ("regions", "copies"))
-    supported = findings.from_totals(Stated(trace, regions, copies, rank, has_own_findings=bool(made)))
+    supported = _from_totals(Stated(trace, regions, copies, rank, has_own_findings=bool(made)))
     parts = [each for each in (*made, supported) if len(each)]
     return findings.in_order(pd.concat(parts)) if parts else supported
+
+
+def _from_totals(stated: Stated) -> pd.DataFrame:
+    rules = () if stated.has_own_findings else (round_trip, scalar_sync)
+    found = [each for rule in rules for each in rule.from_totals(stated)]
+    found += imbalance.from_totals(stated)
+    return findings.as_table(
+        [each for each in found if not each.cost_s < _LEAST_STATED_SHARE * stated.trace.info.wall_ns * NS]
+    )

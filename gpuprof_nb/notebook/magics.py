@@ -8,7 +8,6 @@ from typing import Any
 from IPython.core import magic
 from IPython.core.error import UsageError
 from IPython.display import display
-from IPython.terminal.interactiveshell import TerminalInteractiveShell
 
 from gpuprof_nb.notebook import options, transform
 
@@ -47,6 +46,8 @@ class KprofileMagics(magic.Magics):
         """Show the control panel: components, presets, settings, a recording across cells, and the history."""
         if line.partition("#")[0].strip():
             raise UsageError("%kprofile_panel takes no arguments.")
+        from IPython.terminal.interactiveshell import TerminalInteractiveShell  # slow, and no kernel has loaded it
+
         if isinstance(self.shell, TerminalInteractiveShell):
             raise UsageError("The panel needs a notebook. Here, use kp.components(), kp.settings and kp.history().")
         from gpuprof_nb.notebook.panel.assembly import panel

@@ -13,6 +13,7 @@ from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.findings import from_evidence
 from gpuprof_nb.analysis.findings.evidence import Evidence
 from gpuprof_nb.analysis.places import Places
+from gpuprof_nb.analysis.rank_times import RankTimes, rank_times
 from gpuprof_nb.analysis.roofline import roofline
 from gpuprof_nb.views.findings import Card, cards
 from gpuprof_nb.views.listing import Column, Listing, left_out, measure
@@ -32,6 +33,23 @@ class Content:
     @cached_property
     def totals(self) -> dict[str, Any]:
         return tables.totals(self.events)
+
+    @cached_property
+    def rank_times(self) -> RankTimes | None:
+        return rank_times(self.events.trace)
+
+    @cached_property
+    def mean_totals(self) -> dict[str, Any]:
+        """Over the ranks, where each has its own."""
+        return self.totals if self.rank_times is None else tables.totals(self.events, reduce="mean")
+
+    @property
+    def ranks(self) -> tuple[str, str] | None:
+        """How many, and what that means for the other figures."""
+        if self.rank_times is None:
+            return None
+        held, ranks = len(self.rank_times.ranks), self.events.trace.info.ranks
+        return f"{ranks:,}" if held == ranks else f"{held:,} of {ranks:,}", "figures are their maximum, unless marked"
 
     @cached_property
     def places(self) -> Places:
@@ -122,7 +140,7 @@ class Content:
             return trace.info.origin
         if events.traced:
             timers = "CUPTI for the GPU" + ("" if self.totals["device_busy_s"] else ", which was given no work")
-        elif not np.isnan(trace.spans.event_ns).all():
+        elif not np.isnan(trace.spans.event_ns).all() or (trace.totals and self.regions.event_s.notna().any()):
             timers = "CUDA events, which count idle gaps too; single kernels and copies need gpu_trace"
         else:
             timers = "the host's clock alone; no GPU was measured"

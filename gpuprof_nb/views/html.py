@@ -8,8 +8,10 @@ from typing import Any
 import jinja2
 
 from gpuprof_nb.analysis import tables
+from gpuprof_nb.analysis.by_rank import ranks_with_events
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.flat_log import is_flat, is_log
+from gpuprof_nb.analysis.rank_times import RankTimes
 from gpuprof_nb.views import assets, headline, units
 from gpuprof_nb.views.call_tree import tree_data, whole_profile
 from gpuprof_nb.views.content import Content
@@ -17,6 +19,7 @@ from gpuprof_nb.views.listing import Listing
 from gpuprof_nb.views.memory import memory_view
 from gpuprof_nb.views.palette import TONES
 from gpuprof_nb.views.petsc_log import log_listings
+from gpuprof_nb.views.ranks import HeatMap, heat_map, spread_listing
 from gpuprof_nb.views.roofline import roofline_chart, roofline_listing
 from gpuprof_nb.views.study import Study
 from gpuprof_nb.views.timeline import timeline_data
@@ -33,6 +36,7 @@ class Tab:
     title: str
     listings: list[Listing] = field(default_factory=list)
     data: Any = None
+    heat: HeatMap | None = None
 
 
 def html_page(events: Correlated) -> str:
@@ -92,6 +96,7 @@ def _tabs(content: Content, window: Window, with_charts: bool) -> list[Tab]:
         return tree + [Tab("log", title, each) for title, each in log_listings(content, _MOST_LOG_ROWS).items() if each]
     memory = memory_view(content, window)
     tabs = [
+        *([_ranks_tab(content, content.rank_times)] if content.rank_times else []),
         _tree_tab(content),
         Tab("timeline", "Timeline", data=timeline_data(content, window) if with_charts else None),
         Tab("memory", "Memory", memory.listings, memory.tracks),
@@ -102,6 +107,13 @@ def _tabs(content: Content, window: Window, with_charts: bool) -> list[Tab]:
     return [tab for tab in tabs if tab.data or any(each.rows for each in tab.listings)]
 
 
+def _ranks_tab(content: Content, times: RankTimes) -> Tab:
+    heat = heat_map(
+        times, has_timeline=bool(content.events.trace.info.origin or ranks_with_events(content.events.trace))
+    )
+    return Tab("ranks", "Ranks", [spread_listing(times, _MOST_TREE_ROWS)], heat=heat)
+
+
 def _roofline_tab(content: Content) -> Tab:
     table, ceilings = content.roofline, content.events.trace.info.ceilings
     return Tab("roofline", "Roofline", [roofline_listing(table, ceilings, _MOST_ROWS)], roofline_chart(table, ceilings))
@@ -110,9 +122,13 @@ def _roofline_tab(content: Content) -> Tab:
 def _tree_tab(content: Content) -> Tab:
     calls, wholes = tables.table(content.events, "calls"), whole_profile(content.events)
     has_calls = bool((calls.kind == "function").any())
+    drawn, whose = [content.regions, calls], ""
+    if content.rank_times:  # maxima do not add up to their parent's, and means do
+        drawn = [tables.table(content.events, each, reduce="mean") for each in ("regions", "calls")]
+        wholes, whose = {"host_s": float(content.rank_times.wall_s.mean())}, ", mean of the ranks"
     trees = [
-        tree_data("Regions", content.regions, wholes, is_sampled=False),
-        tree_data("Python calls", calls, wholes, is_sampled=True) if has_calls else None,
+        tree_data(f"Regions{whose}", drawn[0], wholes, is_sampled=False),
+        tree_data(f"Python calls{whose}", drawn[1], wholes, is_sampled=True) if has_calls else None,
     ]
     if has_calls and not content.is_annotated:
         trees.reverse()

@@ -11,6 +11,7 @@ from gpuprof_nb.views import units
 from gpuprof_nb.views.content import Content
 from gpuprof_nb.views.listing import Column, Listing
 from gpuprof_nb.views.petsc_log import log_listings
+from gpuprof_nb.views.ranks import spread_listing
 from gpuprof_nb.views.roofline import roofline_listing
 from gpuprof_nb.views.study import Study
 from gpuprof_nb.views.window import Window
@@ -34,6 +35,7 @@ def lay_out(report: Content, window: Window | None = None) -> str:
     listings = [
         *report.sources,
         *([report.tree_listing("Regions", report.regions, 2 * _MOST_ROWS)] if report.is_annotated else []),
+        *([spread_listing(report.rank_times, _MOST_ROWS)] if report.rank_times else []),
         report.kernel_listing(_MOST_ROWS),
         report.copy_listing(_MOST_ROWS),
         report.memory_listing(),
@@ -60,6 +62,7 @@ def _warnings(sentences: list[str]) -> list[str]:
 def _facts(report: Content) -> list[tuple[str, str]]:
     totals, time = report.totals, units.duration
     facts = [("Recording", report.recording), ("Wall time", time(totals["wall_s"]))]
+    facts.append(("Ranks", "; ".join(report.ranks or ())))
     if totals["device_busy_s"] > 0:
         busy = f"{time(totals['device_busy_s'])} ({units.share(totals['device_busy_s'], totals['wall_s'])})"
         facts += [("GPU busy", busy), ("Kernels", f"{time(totals['kernel_s'])} in {totals['kernel_count']:,}")]
@@ -91,6 +94,7 @@ def _events_in(report: Content, window: Window) -> Listing:
     columns = [
         Column("Start", [f"{each:.6f} s" for each in shown.start_s]),
         Column("Took", [units.duration(each) for each in shown.end_s - shown.start_s]),
+        *([Column("Rank", list(map(str, shown["rank"])))] if report.ranks else []),
         Column("Kind", shown.kind.tolist(), numeric=False),
         Column("Label", shown.label.tolist(), numeric=False),
         Column("Where", list(map(report.places.name, shown.file, shown.line)), numeric=False),

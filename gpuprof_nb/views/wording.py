@@ -28,6 +28,8 @@ def name_and_unit(column: str) -> tuple[str, str]:
 
 
 _COUNTER_TITLES = {
+    "mpi_s": "In MPI",
+    "host_ratio": "Max/min",
     "cpu_s": "CPU time",
     "cpu_user_s": "CPU time, user",
     "cpu_system_s": "CPU time, system",

@@ -122,6 +122,15 @@ def test_unloading_ends_the_recording_and_the_hooks(panel, notebook):
     assert "Traceback" not in notebook.output
 
 
+def test_the_history_exports_in_the_chosen_format(panel, notebook, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    notebook.profile("import gpuprof_nb as kp\nwith kp.region('r'): pass", "-n run")
+    for format, name in (("chrome", "run.json"), ("cubex", "run.cubex"), ("timemory", "run")):
+        panel["Format"].value = format
+        panel["Export"].click()
+        assert kp.load(name).tree().label.tolist() == ["r"]
+
+
 def test_the_history_shows_saves_and_exports(panel, notebook, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     older = notebook.profile("pass", "-n ../older")
@@ -143,3 +152,11 @@ def test_the_history_shows_saves_and_exports(panel, notebook, tmp_path, monkeypa
     panel["File"].value = "missing/folder"
     panel["Save"].click()
     assert "there is no folder" in panel.text
+
+
+def test_the_history_compares_the_last_two(panel, notebook):
+    notebook.profile("pass", "-n older")
+    notebook.profile("pass", "-n newer")
+    panel["Compare"].click()
+    (output,) = next(each for each in panel.all() if isinstance(each, widgets.Output)).outputs
+    assert "newer (after) against older (before)" in output["data"]["text/html"]

@@ -16,6 +16,8 @@ TUTORIALS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 def test_a_tutorial_runs_and_shows_its_reports(path, tmp_path):
     if path.stem == "petsc" and not find_spec("petsc4py"):
         pytest.skip("needs conda-forge's petsc4py")
+    if path.stem == "ranks" and not (find_spec("mpi4py") and find_spec("ipyparallel")):
+        pytest.skip("needs mpi4py, MPICH and ipyparallel")
     notebook = nbformat.read(path, as_version=4)
     cells = [each for each in notebook.cells if each.cell_type == "code"]
     assert not any(each.outputs for each in cells), "tutorials are stored without outputs"

@@ -23,6 +23,8 @@ class Pair:
         return self.workload.rpartition("/")[2]
 
 
+# docs/findings.md says why.
+MISSES = ("host_bound_loading", "launch_bound_fused", "scalar_sync_training")
 PAIRS = [
     Pair("lanczos", "scalar_sync", ("float(",)),
     Pair("ping_pong", "round_trip", (".get()",)),

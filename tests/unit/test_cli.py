@@ -39,7 +39,7 @@ def test_avail_gives_reasons_and_origins(notebook, monkeypatch, capsys):
     [
         ("%%kprofile --w", {"%%kprofile --warmup"}),
         ("%%kprofile -q -c gpu_", {"%%kprofile -q -c gpu_trace", "%%kprofile -q -c gpu_power"}),
-        ("%kprofile -c=-lines,+pe", {"%kprofile -c=-lines,+peak_rss"}),
+        ("%kprofile -c=-lines,+pea", {"%kprofile -c=-lines,+peak_rss"}),
         ("%kprofile --components mi", {"%kprofile --components minimal"}),
         ("%kprofile -q zi", {"%kprofile -q zip"}),
     ],

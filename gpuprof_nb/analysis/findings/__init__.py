@@ -23,15 +23,12 @@ from gpuprof_nb.analysis.findings import (
 from gpuprof_nb.analysis.findings.evidence import Evidence
 from gpuprof_nb.analysis.findings.finding import Finding
 from gpuprof_nb.analysis.findings.host_work import host_work
-from gpuprof_nb.analysis.findings.stated import Stated
 from gpuprof_nb.analysis.findings.traffic import Traffic
 from gpuprof_nb.analysis.frames import data_frame
 from gpuprof_nb.analysis.groups import NS
 from gpuprof_nb.analysis.schedule import Schedule
 
-_LEAST_SHARE, _LEAST_NS = 0.05, 1e6
-# Totals show a copy's own time, and not the stall around it.
-_LEAST_STATED_SHARE = 0.02
+_LEAST_SHARE, _LEAST_NS = 0.05, 5e5
 # Libraries warm up in ways that cannot be told from the user's own host work.
 _COLD_SHARE = 0.2
 
@@ -45,12 +42,6 @@ def from_evidence(seen: Evidence) -> pd.DataFrame:
     is_cold = steady.wall_ns < (1 - _COLD_SHARE) * seen.unprofiled.wall_ns
     found += _worth_fixing(steady, _steady_costs(seen, is_cold))[0]
     return as_table([*out_of_memory.find(seen), *found, *memory_growth.find(seen)])
-
-
-def from_totals(stated: Stated) -> pd.DataFrame:
-    rules = () if stated.has_own_findings else (round_trip, scalar_sync)
-    found = [each for rule in rules for each in rule.from_totals(stated)]
-    return as_table([each for each in found if not each.cost_s < _LEAST_STATED_SHARE * stated.trace.info.wall_ns * NS])
 
 
 def as_table(found: list[Finding]) -> pd.DataFrame:

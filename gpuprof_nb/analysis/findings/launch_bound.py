@@ -11,7 +11,7 @@ from gpuprof_nb.analysis.findings.evidence import Evidence, costliest
 from gpuprof_nb.analysis.findings.finding import Finding, listed
 from gpuprof_nb.analysis.findings.host_work import LONGEST_DISPATCH_NS, HostWork
 from gpuprof_nb.analysis.findings.traffic import Traffic
-from gpuprof_nb.analysis.groups import NS, sum_by
+from gpuprof_nb.analysis.groups import NS, factorize, sum_by
 from gpuprof_nb.analysis.schedule import GAP_NS, Schedule
 from gpuprof_nb.model.schema import CallKind
 from gpuprof_nb.model.table import Bools, Floats, Ints
@@ -53,20 +53,18 @@ def _in_tiny_window(seen: Evidence, traffic: Traffic, dispatch_ns: Floats) -> Bo
 
 def _loops(seen: Evidence, tiny: Ints) -> Ints:
     """By step, one number for sites that take turns."""
-    sites, first, which = np.unique(seen.site[tiny], return_index=True, return_inverse=True)
-    last = np.zeros(len(sites), np.int64)
+    which, first = factorize(seen.site[tiny])
+    last = np.zeros(len(first), np.int64)
     last[which] = np.arange(len(tiny))
-    order = np.argsort(first)
-    loop = np.empty(len(sites), np.int64)
-    loop[order] = np.cumsum(first[order] > np.roll(np.maximum.accumulate(last[order]), 1))
-    return np.asarray(loop[which])
+    return np.cumsum(first > np.roll(np.maximum.accumulate(last), 1), dtype=np.int64)[which]
 
 
 def _finding(seen: Evidence, rows: Ints, dispatch_ns: Floats) -> Finding:
     steps, chosen = seen.steps, np.zeros(len(seen.steps), bool)
     chosen[rows] = True
     places = [seen.place(site) for site, _ in costliest(seen.site[rows], dispatch_ns[rows])]
-    start_ns, end_ns = steps.idle_from_ns[rows], steps.end_ns[rows]
+    runs = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
+    start_ns, end_ns = steps.idle_from_ns[runs[::2]], steps.end_ns[runs[1::2] - 1]
     cost_s = float((end_ns - start_ns - seen.busy.within(start_ns, end_ns)).sum()) * NS
     ran_ns = float(seen.events.op_ns[np.append(chosen, False)[steps.of_operation]].sum())
     message = (

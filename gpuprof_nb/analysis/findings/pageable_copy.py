@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuprof_nb.analysis import units
 from gpuprof_nb.analysis.findings.evidence import Evidence, costliest
-from gpuprof_nb.analysis.findings.finding import Finding
+from gpuprof_nb.analysis.findings.finding import Finding, listed
 from gpuprof_nb.analysis.findings.traffic import Traffic
 from gpuprof_nb.analysis.groups import NS, sum_by
 from gpuprof_nb.analysis.schedule import Schedule
@@ -33,18 +33,21 @@ def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
     pageable = np.flatnonzero(large & (~traffic.pinned | traffic.staged))
     # A library's own staging comes before the copy. The driver's overlaps it.
     took_ns = np.where(traffic.staged, traffic.host_ns + traffic.gpu_ns, np.maximum(traffic.host_ns, traffic.gpu_ns))
-    for site, at in costliest(traffic.site[pageable], took_ns[pageable], _FEWEST):
-        rows, place = pageable[at], seen.place(site)
-        size = float(traffic.bytes[rows].sum())
-        rate = size / max(float(took_ns[rows].sum()) * NS, NS)
-        if rate < _SLOWEST_FINE_SHARE * pinned_rate:
-            message = (
-                f"{place.title} copies {units.size(size)} of pageable memory in {len(rows):,} transfers, "
-                f"at {units.rate(rate)}. Pinned memory {basis} {units.rate(pinned_rate)}."
-            )
-            fix = f"Keep the host's data in a pinned buffer that is made once: {seen.advice(_PIN, place)}."
-            pin = _Pinning(seen, traffic, rows, pinned_rate)
-            yield Finding("pageable_copy", place, message, fix, traffic.stalled_s(rows), pin, rows)
+
+    def rate(rows: Ints) -> float:
+        return float(traffic.bytes[rows].sum()) / max(float(took_ns[rows].sum()) * NS, NS)
+
+    sites = [pageable[at] for _, at in costliest(traffic.site[pageable], took_ns[pageable], _FEWEST)]
+    for loop in traffic.by_loop([rows for rows in sites if rate(rows) < _SLOWEST_FINE_SHARE * pinned_rate]):
+        places, rows = [seen.place(traffic.site[each[0]]) for each in loop], np.concatenate(loop)
+        message = (
+            f"{len(rows):,} copies on {listed([each.name for each in places])} move "
+            f"{units.size(float(traffic.bytes[rows].sum()))} of pageable memory at {units.rate(rate(rows))}. "
+            f"Pinned memory {basis} {units.rate(pinned_rate)}."
+        )
+        fix = f"Keep the host's data in a pinned buffer that is made once: {seen.advice(_PIN, places[0])}."
+        pin = _Pinning(seen, traffic, rows, pinned_rate)
+        yield Finding("pageable_copy", places[0], message, fix, traffic.stalled_s(rows), pin, rows)
 
 
 def _pinned_rate(seen: Evidence, traffic: Traffic) -> tuple[float, str]:

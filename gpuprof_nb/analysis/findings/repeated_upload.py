@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuprof_nb.analysis import units
 from gpuprof_nb.analysis.findings.evidence import Evidence, costliest
-from gpuprof_nb.analysis.findings.finding import Finding
+from gpuprof_nb.analysis.findings.finding import Finding, listed
 from gpuprof_nb.analysis.findings.traffic import Traffic
 from gpuprof_nb.analysis.groups import factorize
 from gpuprof_nb.model.table import Bools, Ints
@@ -17,14 +17,13 @@ _UPLOAD = {"cupy": "`d = cp.asarray(h)`", "torch": '`d = h.to("cuda")`', "kokkos
 
 def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
     uploads = np.flatnonzero(traffic.is_upload)
-    for site, at in costliest(traffic.site[uploads], traffic.host_ns[uploads], _FEWEST):
-        rows = uploads[at]
-        again = rows[_is_repeat(traffic, rows)]
-        if len(again) < max(_FEWEST - 1, len(rows) / 3):
-            continue
-        place, cost_s = seen.place(site), traffic.stalled_s(again)
+    sites = [uploads[at] for _, at in costliest(traffic.site[uploads], traffic.host_ns[uploads], _FEWEST)]
+    repeats = [(rows[_is_repeat(traffic, rows)], len(rows)) for rows in sites]
+    for loop in traffic.by_loop([again for again, count in repeats if len(again) >= max(_FEWEST - 1, count / 3)]):
+        places, again = [seen.place(traffic.site[each[0]]) for each in loop], np.concatenate(loop)
+        place, cost_s = places[0], traffic.stalled_s(again)
         message = (
-            f"{place.title} uploads the same host data again {len(again):,} times, "
+            f"The same host data is uploaded again {len(again):,} times on {listed([each.name for each in places])}, "
             f"{units.size(float(traffic.bytes[again].mean()))} each time. "
             f"The GPU computed nothing for {units.duration(cost_s)} meanwhile."
         )

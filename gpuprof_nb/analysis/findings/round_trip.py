@@ -7,7 +7,7 @@ import numpy as np
 
 from gpuprof_nb.analysis import units
 from gpuprof_nb.analysis.findings.evidence import Evidence, costliest
-from gpuprof_nb.analysis.findings.finding import Finding, Place
+from gpuprof_nb.analysis.findings.finding import Finding, Place, listed
 from gpuprof_nb.analysis.findings.stated import Stated
 from gpuprof_nb.analysis.findings.traffic import LARGEST_SCALAR_BYTES, Traffic
 from gpuprof_nb.analysis.flat_log import is_log
@@ -37,11 +37,13 @@ def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
     )
     trips = [trip for up in ups for down in downs if (trip := _trips(seen, traffic, down, up))]
     # Each upload goes with the download that it most surely came from, and each download is used once.
-    taken = np.zeros(len(traffic.step), bool)
+    taken, parts = np.zeros(len(traffic.step), bool), []
     for _, down, up in sorted(trips, key=lambda each: -each[0]):
         if not taken[down].any() and not taken[up].any():
             taken[down] = taken[up] = True
-            yield _finding(seen, traffic, down, up)
+            parts.append(np.stack([down, up]))
+    for loop in traffic.by_loop(parts):
+        yield _finding(seen, traffic, loop)
 
 
 def from_totals(stated: Stated) -> Iterator[Finding]:
@@ -68,14 +70,14 @@ def from_totals(stated: Stated) -> Iterator[Finding]:
 def _trips(seen: Evidence, traffic: Traffic, downs: Ints, ups: Ints) -> tuple[float, Ints, Ints] | None:
     """How sure it is, and the pairs. A pipeline also alternates, but uploads data that never was on the GPU."""
     down = lookup(downs, np.searchsorted(downs, ups) - 1, NONE)
+    start, source = traffic.address[down], traffic.address[ups]
+    same_memory = (start != 0) & (source >= start) & (source < start + traffic.bytes[down].astype(np.uint64))
     growth = traffic.bytes[ups] / traffic.bytes[down]
-    paired = (down > np.append(NONE, ups[:-1])) & (growth <= _MOST_GROWTH) & (growth >= 1 / _MOST_GROWTH)
+    paired = (down > np.append(NONE, ups[:-1])) & (same_memory | (np.maximum(growth, 1 / growth) <= _MOST_GROWTH))
     down, up = down[paired], ups[paired]
     if len(up) < _FEWEST:
         return None
-    start, source = traffic.address[down], traffic.address[up]
-    same_memory = (start != 0) & (source >= start) & (source < start + traffic.bytes[down].astype(np.uint64))
-    if same_memory.mean() > 0.5:
+    if same_memory[paired].mean() > 0.5:
         return 2, down, up
     blocks, block = seen.trace.allocations, traffic.host_block(up)
     made_since = lookup(blocks.start_ns, block, 0) > seen.steps.start_ns[traffic.step[down]]
@@ -88,8 +90,10 @@ def _trips(seen: Evidence, traffic: Traffic, downs: Ints, ups: Ints) -> tuple[fl
     return (1 / (1 + float(np.mean(up - down))), down, up) if is_derived else None
 
 
-def _finding(seen: Evidence, traffic: Traffic, down: Ints, up: Ints) -> Finding:
+def _finding(seen: Evidence, traffic: Traffic, loop: list[Ints]) -> Finding:
+    down, up = np.concatenate(loop, axis=1)
     first, second = seen.place(traffic.site[down[0]]), seen.place(traffic.site[up[0]])
+    others = [seen.place(site).name for each in loop[1:] for site in traffic.site[each[:, 0]]]
     steps, left, back = seen.steps, traffic.last_step[down], traffic.step[up]
     # With no kernel in between, all that the host did meanwhile is the step that moves.
     kernels = np.cumsum(steps.having(seen.events.op_is_kernel))
@@ -109,8 +113,8 @@ def _finding(seen: Evidence, traffic: Traffic, down: Ints, up: Ints) -> Finding:
         traffic.start_ns[both], np.concatenate([traffic.end_ns[np.where(alone, up, down)], traffic.end_ns[up]])
     )
     again = "and uploads it again" if first == second else f"and {second.name} uploads it again"
-    message = (
-        f"{first.title} downloads {units.size(float(traffic.bytes[down].mean()))} {again}, {len(up):,} times. "
-        f"The GPU computed nothing for {units.duration(cost_s)} meanwhile."
-    )
+    size, times = units.size(float(traffic.bytes[loop[0][0]].mean())), loop[0].shape[1]
+    message = f"{first.title} downloads {size} {again}, {times:,} times. "
+    message += f"More goes the same way on {listed(others, 4)}. " if others else ""
+    message += f"The GPU computed nothing for {units.duration(cost_s)} meanwhile."
     return Finding("round_trip", first, message, seen.advice(_FIX, first), cost_s, fixed, both)

@@ -1,7 +1,7 @@
 """Tiny downloads in a loop, each of which makes the host wait and then leaves the GPU idle."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,10 +11,15 @@ from gpuprof_nb.analysis.findings.finding import Finding, Place, listed
 from gpuprof_nb.analysis.findings.stated import Stated
 from gpuprof_nb.analysis.findings.traffic import LARGEST_SCALAR_BYTES, Traffic
 from gpuprof_nb.analysis.flat_log import COPY_LATENCY_S, is_flat, is_log
-from gpuprof_nb.model.table import Ints
+from gpuprof_nb.analysis.schedule import Schedule
+from gpuprof_nb.model.schema import CallKind
+from gpuprof_nb.model.table import Ints, lookup
 
 _FEWEST, _FEWEST_STATED = 5, 1000
 _REDUCTION = r"(Vec|BV)\w*(Dot|Norm|Max|Min|Sum|Reduce)"
+_MOST_SCAN_LAUNCHES = 8
+_CONDITION = re.compile(r"^(elif|while|assert)\b|\bif\b")
+_CONVERSION = re.compile(r"\b(float|int|bool|complex|item|get|asnumpy|cpu|tolist|print)\(")
 _KEEP = {
     "cupy": "Keep the value on the GPU: drop `float()`, `.item()` or `.get()`, and compute with the 0-d array.",
     "torch": "Keep the value a tensor: drop `.item()` or `float()` in the loop, and read it once afterwards.",
@@ -29,8 +34,7 @@ _SELECT = {"cupy": "`cp.where`", "torch": "`torch.where`", "": "a select in the 
 def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
     tiny = np.flatnonzero(~traffic.is_upload & (traffic.bytes <= LARGEST_SCALAR_BYTES))
     sites: list[Ints] = [tiny[at] for _, at in costliest(traffic.site[tiny], 1, _FEWEST)]
-    for loop in _interleaved(sites):
-        loop.sort(key=traffic.stalled_s, reverse=True)
+    for loop in traffic.by_loop(sites):
         rows, places = np.sort(np.concatenate(loop)), [seen.place(traffic.site[each[0]]) for each in loop]
         cost_s = seen.stalled_s(traffic.start_ns[rows[:1]], traffic.end_ns[rows[-1:]])
         said, size = listed([each.name for each in places]), units.size(float(np.median(traffic.bytes[rows])))
@@ -38,7 +42,15 @@ def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
             f"{len(rows):,} downloads of {size} on {said} each wait for the GPU, "
             f"which then has nothing queued. It computed nothing for {units.duration(cost_s)} of the loop."
         )
-        yield Finding("scalar_sync", places[0], message, _fix(seen, places[0]), cost_s, traffic.removal(rows), rows)
+        yield Finding(
+            "scalar_sync",
+            places[0],
+            message,
+            _fix(seen, places[0]),
+            cost_s,
+            _removal(seen, traffic, loop, places),
+            rows,
+        )
 
 
 def from_totals(stated: Stated) -> Iterator[Finding]:
@@ -66,24 +78,29 @@ def from_totals(stated: Stated) -> Iterator[Finding]:
     )
 
 
-def _interleaved(sites: list[Ints]) -> list[list[Ints]]:
-    """Those of one loop go together, as the stall stays until all of them are gone."""
-    loops: list[list[Ints]] = []
-    for rows in sorted(sites, key=lambda each: int(each[0])):
-        if loops and rows[0] < max(each[-1] for each in loops[-1]):
-            loops[-1].append(rows)
-        else:
-            loops.append([rows])
-    return loops
+def _removal(seen: Evidence, traffic: Traffic, loop: list[Ints], places: list[Place]) -> Callable[[Schedule], Schedule]:
+    """A mask launches a scan before its download and a gather after it. A select needs only the second."""
+    steps, remove = seen.steps, traffic.removal(np.concatenate(loop))
+    scans = np.zeros(len(steps), bool)
+    for rows in (rows for rows, place in zip(loop, places, strict=True) if _is_mask(place)):
+        before, stack = traffic.step[rows], steps.stack[traffic.step[rows]]
+        # In a library's Python code, the kernels before a download are the work itself.
+        own = lookup(seen.trace.stacks.is_users, stack, False)
+        for _ in range(_MOST_SCAN_LAUNCHES):
+            before = np.maximum(before - 1, 0)
+            own &= (steps.stack[before] == stack) & (steps.kind[before] <= CallKind.MEMSET)
+            scans[before[own]] = True
+    return lambda each: remove(each).without(np.flatnonzero(scans)).less_host(each.host_ns * scans)
+
+
+def _is_mask(place: Place) -> bool:
+    return "[" in place.source and not _CONDITION.search(place.source) and not _CONVERSION.search(place.source)
 
 
 def _fix(seen: Evidence, place: Place) -> str:
     select = seen.advice(_SELECT, place)
-    if re.match(r"(if|elif|while|assert)\b", place.source) or " if " in place.source:
+    if _CONDITION.search(place.source):
         return f"A condition on a GPU value downloads it. Use {select}, or test only every few dozen iterations."
-    if (
-        re.search(r"\b(float|int|bool|complex|item|get|asnumpy|cpu|tolist|print)\(", place.source)
-        or "[" not in place.source
-    ):
-        return seen.advice(_KEEP, place)
-    return f"Indexing by a mask downloads the result's size. Use {select}, which keeps the shape."
+    if _is_mask(place):
+        return f"Indexing by a mask downloads the result's size. Use {select}, which keeps the shape."
+    return seen.advice(_KEEP, place)

@@ -60,6 +60,16 @@ class Traffic:
     def stalled_s(self, rows: Ints) -> float:
         return self._seen.stalled_s(self.start_ns[rows], self.end_ns[rows])
 
+    def by_loop(self, parts: list[Ints]) -> list[list[Ints]]:
+        """Parts that take turns are one loop's, and are fixed together. In each loop the costliest is first."""
+        loops: list[list[Ints]] = []
+        for rows in sorted(parts, key=lambda each: int(each.min())):
+            if loops and rows.min() < max(each.max() for each in loops[-1]):
+                loops[-1].append(rows)
+            else:
+                loops.append([rows])
+        return [sorted(each, key=lambda rows: -float(self.host_ns[rows].sum())) for each in loops]
+
     def removal(self, rows: Ints) -> Callable[[Schedule], Schedule]:
         """The fix of not making these copies."""
         seen, steps = self._seen, np.union1d(self.step[rows], self.last_step[rows])

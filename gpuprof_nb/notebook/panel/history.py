@@ -1,8 +1,10 @@
 """The recent profiles, to show, compare, save or export."""
 
+import io
 import os
 import re
 from collections.abc import Callable
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,13 @@ import ipywidgets as widgets
 from gpuprof_nb.api import recent
 from gpuprof_nb.api.result import Profile
 from gpuprof_nb.api.studies import compare
+from gpuprof_nb.formats import SUFFIXES
 from gpuprof_nb.model.files import as_path
 from gpuprof_nb.notebook.panel import parts
 from gpuprof_nb.views import units
 from gpuprof_nb.views.wording import chart_label
+
+_BY_SUFFIX = "by suffix, else html"
 
 
 class HistorySection:
@@ -32,12 +37,14 @@ class HistorySection:
             "Compare", lambda: self._show(lambda: compare(self._earlier.value, self._menu.value))
         )
         save = parts.button("Save", lambda: self._write(Profile.save, ".kprof"), tooltip="As a .kprof file")
-        export = parts.button("Export", lambda: self._write(Profile.export, ".html"), tooltip="As HTML, or by suffix")
-        self._controls = [self._menu, self._file, show, save, export]
+        self._format = widgets.Dropdown(description="Format", options=[_BY_SUFFIX, *SUFFIXES], **look)
+        export = parts.button("Export", self._export)
+        self._controls = [self._menu, self._file, self._format, show, save, export]
         rows = [
             parts.row(self._menu, show),
             parts.row(self._earlier, self._compare),
-            parts.row(self._file, save, export),
+            parts.row(self._file, save),
+            parts.row(self._format, export),
         ]
         self.widget = widgets.VBox([parts.heading("History"), *rows, self._status.widget, self._report])
 
@@ -62,17 +69,23 @@ class HistorySection:
             bundle = shown()._repr_mimebundle_()
             self._report.outputs = ({"output_type": "display_data", "data": bundle, "metadata": {}},)
 
+    def _export(self) -> None:
+        chosen = None if self._format.value == _BY_SUFFIX else self._format.value
+        self._write(lambda profile, path: profile.export(path, chosen), SUFFIXES[chosen or "html"])
+
     def _write(self, write: Callable[[Profile, Path], None], suffix: str) -> None:
         name = self._file.value.strip() or self._file.placeholder
         path = as_path(name if Path(name).suffix else name + suffix).absolute()
-        if os.path.isfile(path) and path != self._may_replace:
+        if os.path.exists(path) and path != self._may_replace:
             self._may_replace = path
             self._status.say(f"{path} exists. Press the button again to replace it.", is_problem=True)
             return
         self._may_replace = None
-        with self._status.reporting():
+        # From a widget's callback, what an export says on the way would reach only the log.
+        self._status.say(f"Writing {path}…")
+        with self._status.reporting(), redirect_stderr(io.StringIO()) as said:
             write(self._menu.value, path)
-            self._status.say(f"Wrote {path}.")
+            self._status.say(" ".join([f"Wrote {path}.", *re.findall("gpuprof_nb: (.*)", said.getvalue())]))
 
 
 def _title(profile: Profile) -> str:

@@ -17,7 +17,8 @@ class TreeView {
       this.fillTable();
     });
     const zoom = element("span", { class: "kp-buttons kp-end" }, this.back, this.reset);
-    const treeSwitch = trees.length > 1 ? choice("Tree", titles, (index) => this.showTree(index)) : null;
+    const lone = titles[0].includes(",") ? element("span", {}, titles[0]) : null; // it says whose figures they are
+    const treeSwitch = trees.length > 1 ? choice("Tree", titles, (index) => this.showTree(index)) : lone;
     panel.replaceChildren(
       element("div", { class: "kp-controls" }, treeSwitch, this.metricSwitch, this.path, zoom),
       this.host,
