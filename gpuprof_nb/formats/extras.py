@@ -1,6 +1,6 @@
 """The packages that only one format needs."""
 
-from importlib.util import find_spec
+from importlib import import_module
 
 from gpuprof_nb.errors import ProfileError
 
@@ -8,5 +8,10 @@ _PACKAGES = {"otf2": "otf2", "hatchet": "llnl-hatchet"}
 
 
 def require(module: str, purpose: str) -> None:
-    if find_spec(module) is None:
-        raise ProfileError(f"{purpose} needs the {_PACKAGES[module]} package: pip install {_PACKAGES[module]}")
+    try:
+        import_module(module)
+    except ImportError as error:
+        package = _PACKAGES[module]
+        raise ProfileError(
+            f"{purpose} needs the {package} package ({error}). Install it: pip install {package}"
+        ) from error

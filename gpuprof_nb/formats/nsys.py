@@ -1,9 +1,9 @@
 """Reads the SQLite export of Nsight Systems, by the schema in its user guide."""
 
 import re
-import sqlite3
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ from gpuprof_nb.formats.reading.cuda_names import call_kind, direction_of
 from gpuprof_nb.formats.reading.timeline import IDLE_CALLS, Timeline
 from gpuprof_nb.model.schema import Direction, OperationKind, SpanKind
 from gpuprof_nb.model.trace import Trace
+
+if TYPE_CHECKING:
+    import sqlite3
 
 _MAGIC = b"SQLite format 3\0"
 _ACTIVITY = "CUPTI_ACTIVITY_KIND_"
@@ -43,6 +46,8 @@ def recognises(path: Path, head: bytes) -> bool:
 
 
 def read_all(path: Path) -> list[Trace]:
+    import sqlite3  # here, as every file passes `recognises`, and not every Python has it
+
     with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as connection:
         export = _Export(connection)
         if "StringIds" not in export.tables:
@@ -56,7 +61,7 @@ def read_all(path: Path) -> list[Trace]:
 class _Export:
     """Tables are made only when there is something to put in them."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: "sqlite3.Connection") -> None:
         # Views, virtual tables and generated columns are programs in the file, so only stored values are read.
         connection.execute("PRAGMA trusted_schema = OFF")
         connection.text_factory = lambda text: text.decode(errors="replace")

@@ -39,7 +39,7 @@ def explaining(path: object) -> Iterator[None]:
         yield
     except (ProfileError, MemoryError):
         raise
-    except TooLargeError as error:
+    except (TooLargeError, ImportError, PermissionError) as error:
         raise FileError(f"Cannot read {path}: {error}.") from None
     except RecursionError:
         raise FileError(f"Cannot read {path}: {_TOO_DEEP}.") from None

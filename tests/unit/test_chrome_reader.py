@@ -9,7 +9,7 @@ import pytest
 import gpuprof_nb as kp
 from gpuprof_nb.formats.reading import streams
 from support.other_formats import TORCH, chrome_file
-from support.recordings import FOLDER
+from support.recordings import FOLDER, replay
 from support.tables import only
 from support.torch_tables import check_against_torch
 
@@ -65,6 +65,13 @@ def test_neither_the_encoding_nor_the_size_of_a_piece_matters(tmp_path, monkeypa
     (tmp_path / "any name").write_text(torch_text("plain").replace("save", "sävé🙂"), encoding, newline="\r\n")
     monkeypatch.setattr(streams, "_PIECE_BYTES", 37)
     assert kp.load(tmp_path / "any name").events().replace("sävé🙂", "save").equals(wanted)
+
+
+def test_our_own_trace_with_its_keys_in_another_order(tmp_path):
+    replay("two_streams").export(path := tmp_path / "t.json")
+    wanted = kp.load(path).tree()
+    path.write_text(json.dumps(dict(reversed(json.loads(path.read_text()).items()))))
+    assert kp.load(path).tree().equals(wanted)
 
 
 def test_each_kind_of_event(tmp_path):

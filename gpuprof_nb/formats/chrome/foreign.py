@@ -76,7 +76,7 @@ class ForeignEvents:
             "name": name,
             "origin": "torch.profiler" if is_torch else "a Chrome trace",
             "main_file": self._main_file,
-            "device_names": {str(each["id"]): str(each["name"]) for each in devices},
+            "device_names": {str(each["id"]): str(each["name"]) for each in devices if "name" in each},
             "metadata": {key: header[key] for key in _TORCH_FACTS if key in header},
             "thread_names": self._named_threads(),
         }

@@ -13,7 +13,7 @@ from gpuprof_nb.model.schema import CallKind, SpanKind
 from gpuprof_nb.model.table import NONE
 from gpuprof_nb.model.trace import Trace
 
-HEADER_KEY = "gpuprof_nb"
+_HEADER_KEY = "gpuprof_nb"
 SAMPLE = "sampled_line"
 SPAN_AMOUNTS = ("event_ns", "flops", "bytes")
 SPAN_TEXTS = ("pattern", "dtype", "detail")
@@ -40,12 +40,16 @@ def header(trace: Trace, processes: list[Process], shift_ns: int) -> dict[str, A
         for row, (name, file, line, user, caller) in enumerate(zip(*(each.tolist() for each in columns), strict=True))
     }
     # As a string, since metadata may hold a NaN, at which strict parsers stop.
-    return {"otherData": {HEADER_KEY: json.dumps(facts)}, "displayTimeUnit": "ns", "stackFrames": frames}
+    return {"otherData": {_HEADER_KEY: json.dumps(facts)}, "displayTimeUnit": "ns", "stackFrames": frames}
+
+
+def is_own(header: dict[str, Any]) -> bool:
+    return _HEADER_KEY in (header.get("otherData") or {}) and "stackFrames" in header
 
 
 class OwnEvents:
     def __init__(self, header: dict[str, Any]) -> None:
-        self._facts, self._frames = json.loads(header["otherData"][HEADER_KEY]), header["stackFrames"]
+        self._facts, self._frames = json.loads(header["otherData"][_HEADER_KEY]), header["stackFrames"]
         self._timelines = {int(rank): self._begin(*each) for rank, each in self._facts["ranks"].items()}
         self._threads: dict[int, int] = {}
         self._stacks: dict[tuple[int, int], int] = {}

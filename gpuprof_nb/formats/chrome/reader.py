@@ -6,7 +6,7 @@ from typing import Any
 
 from gpuprof_nb.errors import FileError
 from gpuprof_nb.formats.chrome.foreign import ForeignEvents
-from gpuprof_nb.formats.chrome.own import HEADER_KEY, OwnEvents
+from gpuprof_nb.formats.chrome.own import OwnEvents, is_own
 from gpuprof_nb.formats.reading.json_stream import JsonStream
 from gpuprof_nb.formats.reading.streams import json_head, pieces_of
 from gpuprof_nb.model.trace import Trace
@@ -19,6 +19,14 @@ def recognises(path: Path, head: bytes) -> bool:
 
 def read_all(path: Path) -> list[Trace]:
     header: dict[str, Any] = {}
+    events = _read(path, header)
+    if isinstance(events, ForeignEvents) and is_own(header):  # a tool has moved our header behind the events
+        events = _read(path, header)
+    return [events.trace(path.name, header)]
+
+
+def _read(path: Path, header: dict[str, Any]) -> OwnEvents | ForeignEvents:
+    """Fills `header` with all that is not an event."""
     events = None
     with pieces_of(path) as pieces:
         stream = JsonStream(pieces)
@@ -27,7 +35,7 @@ def read_all(path: Path) -> list[Trace]:
             if key != "traceEvents":
                 header[key] = stream.value()
                 continue
-            events = events or (OwnEvents(header) if HEADER_KEY in header.get("otherData", {}) else ForeignEvents())
+            events = events or (OwnEvents(header) if is_own(header) else ForeignEvents())
             # The format lets a bare list go unclosed, so that a tracer can die at any time.
             for number, event in enumerate(stream.items(may_lack_end=is_bare), 1):
                 try:
@@ -40,4 +48,4 @@ def read_all(path: Path) -> list[Trace]:
             raise ValueError("there is more after the end of its JSON")
     if events is None:
         raise FileError(f"{path} is JSON, but not a profile: it has no traceEvents.")
-    return [events.trace(path.name, header)]
+    return events

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import pandas as pd
 
+from gpuprof_nb.formats.cube.layout import CREATOR
 from gpuprof_nb.model import limits
 from gpuprof_nb.model.table import NONE, Bools, Ints
 
@@ -19,6 +20,14 @@ class Anchor:
     rank: Ints  # of each location
     on_gpu: Bools
     is_guessed: bool  # which rank a GPU belongs to
+
+    @property
+    def parent(self) -> Ints:
+        return self.nodes.parent.to_numpy()
+
+    @property
+    def is_ours(self) -> bool:
+        return self.creator.startswith(CREATOR)
 
 
 def parse(text: bytes) -> Anchor:

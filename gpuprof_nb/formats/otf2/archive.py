@@ -84,7 +84,7 @@ class _Rank:
 
         def thread(name: str, number: int) -> Any:
             location = definitions.locations.create(printable(name), group=self.group)
-            definitions.location_property(location, "thread", Type.INT64, number)
+            definitions.location_property(location, "gpuprof_nb::thread", Type.INT64, number)
             return location
 
         self.main = thread(process.thread_name(main_thread), main_thread)

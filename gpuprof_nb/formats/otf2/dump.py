@@ -6,19 +6,22 @@ It runs in a process of its own, and imports nothing of ours: the C library can 
 import faulthandler
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
 import _otf2
 import otf2
 
 _BATCH = 20_000
-_STALLED_S = 120
+_STALLED_S = 60
+_OURS = "gpuprof_nb::"
 _FIELDS = {"DOUBLE": "floating_point", "UINT64": "unsigned_int", "INT64": "signed_int"}
+_UNDEFINED = 2**64 - 1
 
 
-def main(anchor: str) -> None:
+def main(anchor: Path) -> None:
     faulthandler.dump_traceback_later(_STALLED_S, exit=True)
-    with otf2.reader.open(anchor) as archive:
+    with otf2.reader.open(str(anchor)) as archive:
         handle, definitions = archive.handle, archive.definitions
         _print(_described(handle, definitions))
         for each in definitions.locations:
@@ -26,8 +29,9 @@ def main(anchor: str) -> None:
         _otf2.Reader_OpenDefFiles(handle)
         _otf2.Reader_OpenEvtFiles(handle)
         for each in definitions.locations:
-            if each.number_of_events:
-                _Location(definitions).read(handle, each)
+            file = anchor.with_suffix("") / f"{each._ref}.evt"
+            if _count(each) or file.exists():
+                _Location(definitions).read(handle, each, _count(each) or file.stat().st_size)
     _print({"end": True})
 
 
@@ -38,43 +42,41 @@ def _print(line: dict[str, Any]) -> None:
 
 
 def _described(handle: Any, definitions: Any) -> dict[str, Any]:
-    def process(group: Any) -> int:
-        return int(
-            (group.creating_location_group or group)._ref
-            if _name(group.location_group_type) == "ACCELERATOR"
-            else group._ref
-        )
-
-    def members(metric: Any) -> list[Any]:
-        kind = getattr(metric, "metric_class", metric)
-        return [(each.name, each.unit, _name(each.metric_mode).startswith("ABSOLUTE")) for each in kind.members]
-
+    properties = definitions.location_properties
     return {
         "creator": _otf2.Reader_GetCreator(handle) or "",
         "properties": {name: _otf2.Reader_GetProperty(handle, name) for name in _otf2.Reader_GetPropertyNames(handle)},
-        "processes": [(each._ref, each.name) for each in definitions.location_groups if process(each) == each._ref],
+        "processes": [(each._ref, each.name) for each in definitions.location_groups if _process(each) is each],
         "locations": [
-            (each._ref, each.name, _name(each.type), process(each.group), each.number_of_events)
+            (each._ref, each.name, _name(each.type), _process(each.group)._ref, _count(each))
             for each in definitions.locations
         ],
-        "threads": [
-            (each.location._ref, each.value) for each in definitions.location_properties if each.name == "thread"
+        "threads": [(each.location._ref, each.value) for each in properties if each.name == f"{_OURS}thread"],
+        "regions": [(each._ref, *_region(each)) for each in definitions.regions],
+        "metrics": [
+            (each._ref, [(member.name, member.unit, _name(member.metric_mode)) for member in _members(each)])
+            for each in definitions.metrics
         ],
-        "regions": [
-            (
-                each._ref,
-                each.name,
-                each.canonical_name,
-                each.description,
-                _name(each.region_role),
-                _name(each.paradigm),
-                each.source_file,
-                each.begin_line_number,
-            )
-            for each in definitions.regions
-        ],
-        "metrics": [(each._ref, members(each)) for each in definitions.metrics],
     }
+
+
+def _region(region: Any) -> tuple[Any, ...]:
+    names = (region.name, region.canonical_name, region.description)
+    return *names, _name(region.region_role), _name(region.paradigm), region.source_file, region.begin_line_number
+
+
+def _process(group: Any) -> Any:
+    is_accelerator = _name(group.location_group_type) == "ACCELERATOR"
+    return (group.creating_location_group or group) if is_accelerator else group
+
+
+def _members(metric: Any) -> Any:
+    return getattr(metric, "metric_class", metric).members
+
+
+def _count(location: Any) -> int:
+    """0 if the writer did not say."""
+    return int(location.number_of_events % _UNDEFINED)
 
 
 def _name(choice: Any) -> str:
@@ -86,15 +88,15 @@ class _Location:
 
     def __init__(self, definitions: Any) -> None:
         self._definitions, self._clock = definitions, definitions.clock_properties
-        self._attributes = {
-            each._ref: each.name for each in definitions.attributes if each.name.startswith("gpuprof_nb::")
-        }
+        self._attributes = {each._ref: each.name for each in definitions.attributes if each.name.startswith(_OURS)}
+        self._scales: dict[int, list[tuple[str, float]]] = {}
         self._open: list[list[Any]] = []
         self._copying: dict[tuple[int, int], list[Any]] = {}
         self._found: dict[str, list[Any]] = {name: [] for name in ("regions", "copies", "levels", "edges")}
         self._used = self._entered = self._last_ns = 0
 
-    def read(self, handle: Any, location: Any) -> None:
+    def read(self, handle: Any, location: Any, most: int) -> None:
+        """The library can go on for ever in a file that is cut short, so no more than `most` events are read."""
         reader = _otf2.Reader_GetEvtReader(handle, location._ref)
         if not reader:
             raise ValueError(f"the events of {location.name!r} are missing")
@@ -107,41 +109,31 @@ class _Location:
         for name, handler in handlers.items():
             getattr(_otf2, f"EvtReaderCallbacks_Set{name}Callback")(callbacks, handler)
         _otf2.EvtReader_SetCallbacks(reader, callbacks, None)
-        left = location.number_of_events
-        while left > 0:
-            count = _otf2.EvtReader_ReadEvents(reader, min(_BATCH, left))
-            if not count:
-                raise ValueError(f"{location.name!r} lacks {left:,} of its events")
-            left -= count
-            unclosed = 0 if left else len(self._open)
-            for _ in range(unclosed):
-                self._leave(self._last_ns, None)
-            _print(
-                {
-                    "location": location._ref,
-                    "read": count,
-                    "unused": count - self._used,
-                    "unclosed": unclosed,
-                    **self._found,
-                }
-            )
-            self._used, self._found = 0, {name: [] for name in self._found}
+        while most:
+            asked = min(_BATCH, most)
+            count = _otf2.EvtReader_ReadEvents(reader, asked)
+            if count < asked and _count(location):
+                raise ValueError(f"{location.name!r} lacks {most - count:,} of its events")
+            most = most - count if count == asked else 0
+            self._hand_over(location, count, is_last=not most)
         _otf2.EvtReaderCallbacks_Delete(callbacks)
         _otf2.Reader_CloseEvtReader(handle, reader)
 
+    def _hand_over(self, location: Any, count: int, is_last: bool) -> None:
+        unclosed, unused = len(self._open) * is_last, count - self._used + len(self._copying) * is_last
+        for _ in range(unclosed):
+            self._leave(self._last_ns)
+        _print({"location": location._ref, "read": count, "unused": unused, "unclosed": unclosed, **self._found})
+        self._used, self._found = 0, {name: [] for name in self._found}
+
     def _handlers(self) -> dict[str, Any]:
-        contexts = self._definitions.calling_contexts
         return {
             "Enter": self._enter,
-            "Leave": self._leave,
-            "CallingContextEnter": lambda time, given, context, _: self._enter(
-                time, given, contexts[context].region._ref
-            ),
-            "CallingContextLeave": self._leave,
+            "CallingContextEnter": self._enter_context,
+            **dict.fromkeys(("Leave", "CallingContextLeave"), self._leave),
             "RmaGet": lambda *event: self._copy(True, *event),
             "RmaPut": lambda *event: self._copy(False, *event),
-            "RmaOpCompleteBlocking": self._copied,
-            "RmaOpCompleteNonBlocking": self._copied,
+            **dict.fromkeys(("RmaOpCompleteBlocking", "RmaOpCompleteNonBlocking"), self._copied),
             "Metric": self._metric,
             **dict.fromkeys(("ProgramBegin", "ProgramEnd"), lambda time, *_: self._found["edges"].append(time)),
             **dict.fromkeys(("RmaWinCreate", "RmaWinDestroy"), lambda *_: None),
@@ -158,21 +150,21 @@ class _Location:
 
     def _given(self, attributes: Any) -> dict[str, Any]:
         given = {}
-        for index in range(
-            _otf2.AttributeList_GetNumberOfElements(attributes) if self._attributes and attributes else 0
-        ):
+        count = _otf2.AttributeList_GetNumberOfElements(attributes) if self._attributes and attributes else 0
+        for index in range(count):
             attribute, kind, value = _otf2.AttributeList_GetAttributeByIndex(attributes, index)
-            is_text = kind == otf2.Type.STRING
-            name = self._attributes[attribute].partition("::")[2]
-            number = value.float64 if kind == otf2.Type.DOUBLE else value.uint64
-            given[name] = str(self._definitions.strings[value.stringRef]) if is_text else number
+            found = value.float64 if kind == otf2.Type.DOUBLE else value.uint64
+            if kind == otf2.Type.STRING:
+                found = str(self._definitions.strings[value.stringRef])
+            given[self._attributes.get(attribute, "").removeprefix(_OURS)] = found
         return given
 
     def _enter(self, time: int, attributes: Any, region: int) -> None:
-        self._entered += 1
-        self._open.append(
-            [region, time, self._entered, self._open[-1][2] if self._open else 0, self._given(attributes)]
-        )
+        self._entered, around = self._entered + 1, self._open[-1][2] if self._open else 0
+        self._open.append([region, time, self._entered, around, self._given(attributes)])
+
+    def _enter_context(self, time: int, attributes: Any, context: int, unwind_distance: int) -> None:
+        self._enter(time, attributes, self._definitions.calling_contexts[context].region._ref)
 
     def _leave(self, time: int, *_: Any) -> None:
         if self._open:
@@ -194,14 +186,16 @@ class _Location:
             self._used -= 1
 
     def _metric(self, time: int, attributes: Any, metric: int, types: list[Any], values: list[Any]) -> None:
-        members = getattr(kind := self._definitions.metrics[metric], "metric_class", kind).members
-        scaled = [
-            getattr(value, _FIELDS[_name(member.value_type)])
-            * (10.0 if member.base == otf2.Base.DECIMAL else 2.0) ** member.exponent
-            for member, value in zip(members, values, strict=True)
-        ]
-        self._found["levels"].append([time, metric, scaled])
+        if metric not in self._scales:
+            self._scales[metric] = [
+                (_FIELDS[_name(each.value_type)], (10.0 if each.base == otf2.Base.DECIMAL else 2.0) ** each.exponent)
+                for each in _members(self._definitions.metrics[metric])
+            ]
+        scales = zip(values, self._scales[metric], strict=True)
+        self._found["levels"].append(
+            [time, metric, [getattr(value, field) * scale for value, (field, scale) in scales]]
+        )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(Path(sys.argv[1]))

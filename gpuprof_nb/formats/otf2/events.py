@@ -75,8 +75,8 @@ class Archive:
         for each in batch["copies"]:
             self._add_copy(location, *each)
         for time_ns, metric, values in batch["levels"]:
-            for (name, unit, is_level), value in zip(self._metrics[metric], values, strict=True):
-                if is_level:
+            for (name, unit, mode), value in zip(self._metrics[metric], values, strict=True):
+                if mode.startswith("ABSOLUTE"):
                     name = name.removesuffix("_bytes") + "_bytes" if unit.lower() == "bytes" else name
                     timeline.gauges.add(name=timeline.strings.id(name), time_ns=time_ns, value=value)
                 else:
