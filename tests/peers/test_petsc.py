@@ -55,7 +55,7 @@ def two_ranks(tmp_path_factory):
             alone.__exit__(None, None, None)
             kp.last().save("alone.kprof")
     """
-    run(folder, code, "-log_view", ":log.xml:ascii_xml,:/dev/null", ranks=2)
+    run(folder, code, "-log_view", "ascii:log.xml:ascii_xml,ascii:/dev/null", ranks=2)
     return lambda name: kp.load(folder / name)
 
 
@@ -79,10 +79,14 @@ def test_the_maxima_are_those_of_the_text_form(two_ranks):
 
 
 def test_one_rank_can_be_profiled_without_the_other(two_ranks):
-    calls = [
-        only(two_ranks(name).tree(), label="MatMult")["count"] for name in ("alone.kprof", "both.kprof", "log.xml")
-    ]
-    assert calls[0] == calls[1] == calls[2] / 2
+    alone, both = (only(two_ranks(name).tree(), label="MatMult")["count"] for name in ("alone.kprof", "both.kprof"))
+    assert alone == both
+
+
+def test_counts_that_an_xml_log_does_not_fix_are_unknown(two_ranks):
+    log = two_ranks("log.xml")
+    assert log.tree()["count"].isna().all()
+    assert log.warnings == ["The counts are unknown, as PETSc's log was viewed before this one was written."]
 
 
 @pytest.fixture(scope="module")

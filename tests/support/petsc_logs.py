@@ -152,6 +152,7 @@ quoted = _each_line(lambda line: f"> {line}".rstrip())
 MANGLINGS = {
     "as it is": lambda text: text,
     "amid output": lambda text: f"  0 KSP Residual norm 1.234567e+00\nTime (sec): 3\n{text}Job 12 done in 3.0 s\n",
+    "after headers": lambda text: "grid: 100 by 100\n" * 100 + text,
     "quoted": quoted,
     "quoted twice": lambda text: quoted(quoted(collapsed(text))),
     "collapsed": collapsed,
@@ -164,6 +165,7 @@ MANGLINGS = {
     "refilled": lambda text: (
         "\n\n".join(textwrap.fill(" ".join(each.split()), 76) for each in text.split("\n\n")) + "\n"
     ),
+    "quoted and refilled": lambda text: textwrap.fill(quoted(collapsed(text)), 76) + "\n",
     "html": _as_html,
     "html pre": lambda text: f"<pre>{html.escape(quoted(text))}</pre>",
     "mail": lambda text: _as_mail(text, "quoted-printable"),

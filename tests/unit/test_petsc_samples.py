@@ -111,6 +111,20 @@ def test_a_flame_graph_holds_self_times():
     assert row.host_s == pytest.approx((949 + 18583 + 21 + 269) * 1e-6)
 
 
+def test_a_flame_graph_from_before_stages_has_no_wall_time(tmp_path):
+    (tmp_path / "old").write_text("KSPSolve 246\nKSPSolve;MatMult 100\nFill Matrix 7\n")
+    profile = kp.load(tmp_path / "old")
+    assert only(profile.tree(), path=("Main Stage", "KSPSolve")).host_s == pytest.approx(346e-6)
+    assert math.isnan(profile.summary()["wall_s"])
+    assert "Fill Matrix" in profile.text()
+
+
+def test_the_form_that_is_python_is_refused_by_name(tmp_path):
+    (tmp_path / "log.py").write_text("size = 1\nLocalTimes = {}\nLocalMessageLens = {}\n")
+    with pytest.raises(kp.ProfileError, match="Use ascii_csv"):
+        kp.load(tmp_path / "log.py")
+
+
 @pytest.mark.parametrize("name", [CSV, XML, FLAME, LANCZOS])
 @pytest.mark.parametrize("mangling", ["amid output", "quoted", "html pre"])
 def test_every_form_is_found_in_other_text_and_twice(name, mangling, tmp_path):

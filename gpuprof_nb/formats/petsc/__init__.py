@@ -10,12 +10,13 @@ from gpuprof_nb.model.trace import Trace
 
 # The XML form holds the text form's banner, so it is asked first.
 _FORMS = (xml_log, csv_log, text_log, flame_graph)
+_AS_PYTHON = "LocalMessageLens = {}"
 
 
 def recognises(path: Path, head: bytes) -> bool:
     """The log may lie anywhere in the file."""
     text = plain_text(path)
-    return any(form.recognises(text) for form in _FORMS)
+    return any(form.recognises(text) for form in _FORMS) or _AS_PYTHON in text
 
 
 def read_all(path: Path) -> list[Trace]:
@@ -26,6 +27,6 @@ def read_all(path: Path) -> list[Trace]:
     except BadLineError as error:
         raise FileError(f"Cannot read {path} as a PETSc log: {error}") from None
     if not runs:
-        raise FileError(f"{path} holds no PETSc log.")
+        raise FileError(f"{path} is PETSc's ascii_info_detail form, which is not read. Use ascii_csv in its place.")
     names = [f"{path.name}, run {number + 1}" for number in range(len(runs))] if len(runs) > 1 else [path.name]
     return [replace(run, info=replace(run.info, name=name)) for run, name in zip(runs, names, strict=True)]

@@ -28,6 +28,7 @@ _SHARES = rf"{_PERCENT}{{5}}(?:{_PERCENT}{{5}}|\s+Multiple\s+stages){_WHOLE}"
 _MEMORY = {"malloc_bytes": 1e6, "malloc_extra_bytes": 1e6, "malloc_rise_bytes": 1e6, "resident_rise_bytes": 1e6}
 _GPU = {"gpu_flop_rate": 1e6, "h2d_count": 1, "h2d_bytes": 1e6, "d2h_count": 1, "d2h_bytes": 1e6}
 _GPU_CELLS = _WHOLE + rf"{_WHOLE}\s+{_real(2)}" * 2 + rf"\s*(-?\d{{1,3}}|{_UNKNOWN})"
+_MORE_CELLS = rf"(?:(?:[-+.\de]*\d|{_UNKNOWN})(?!\S)[ \t]*)++(?:\n|$)"
 
 
 class Tail:
@@ -35,8 +36,8 @@ class Tail:
 
     def __init__(self, pattern: str, **units: float) -> None:
         self._units = {"flop_rate": 1e6, **units}
-        # A file that ends with a digit may have been cut within the number.
-        self._pattern = re.compile(rf"{_SHARES}{pattern}\*?(?=\s)(?!\s+[-+.\de \t]*\d[ \t]*(?:\n|$))")
+        # At the end of a file the last number may be cut. A cell too many means that one is out of place.
+        self._pattern = re.compile(rf"{_SHARES}{pattern}\*?(?=\s)(?!\s++{_MORE_CELLS})")
 
     def read(self, text: str, start: int, end: int) -> tuple[dict[str, float], int] | None:
         """The figures, and where the row ends."""

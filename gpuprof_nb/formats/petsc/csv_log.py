@@ -38,13 +38,9 @@ def read(text: str) -> list[Trace]:
 def _run(text: str, header: re.Match[str], end: int) -> Trace:
     titles = [each.strip().lower() for each in _cells(header[0], header[1])]
     named = [_COLUMNS[each] for each in titles if each in _COLUMNS]
-    if (
-        not titles[-1].isdigit()
-        or titles[3 : 3 + len(named)] != [e for e in titles if e in _COLUMNS]
-        or "time" not in titles
-    ):
+    ranks = int(float(titles[-1])) if re.fullmatch(r"\d[\d.]{0,9}(e\+0\d)?", titles[-1]) else 0
+    if not ranks or "time" not in titles or not set(titles[3 : 3 + len(named)]) <= set(_COLUMNS):
         raise BadLineError(text, header.start(), "is not PETSc's header, which ends with the number of ranks")
-    ranks = int(titles[-1])
     stages: dict[str, dict[int, list[Row]]] = defaultdict(dict)
     stage, skipped, last = "", [], header.start()
     for line in re.compile(r"\S.*\n?").finditer(text, header.end(), end):

@@ -15,7 +15,7 @@ _HEADING = re.compile(rf"(?:-+\s*)?{HEADING}[ \t]*")
 _MEMORY_OF_OBJECTS = {"Descendants": r"\s+(\d+)\s+[\d.e+]+", "Bytes freed": r"\s+(?:\d+|n/a)\s+(?:(\d+)|n/a)"}
 _NUMBERS = r"(?:\s*(?:[-+.\de]*\d|-?nan|n/a|Multiple\s+stages)(?!\S))*"
 _LEFTOVERS = re.compile(rf".*\de[+-]\d+{_NUMBERS}", re.S)  # of a damaged row, on the next one's line
-_COLUMN_TITLES = re.compile(r"[^\n]*(?:Mflop/s|Mbytes|%F|Transfer)[^\n]*|-{20,}|^[- \t]+$", re.M)
+_COLUMN_TITLES = re.compile(r"^.*(?:Mflop/s|Mbytes|%F|Transfer).*|-{20,}|^[- \t]+$", re.M)
 
 
 @dataclass
@@ -52,13 +52,14 @@ def read_events(text: str, start: int, end: int, names: dict[int, str]) -> Event
     tail = next(each for each, rows in fits.items() if 2 * rows >= max(fits.values()))
     events = Events(end=start)
     for stage, first, last in _by_stage(text, start, end, names):
-        at, whole = first, None
+        at, is_clean = first, first != start
         for head in (each for each in heads if first <= each.start() < last):
-            label, label_at = _label(text, at, head.start(), whole is not None)
+            label, label_at = _label(text, at, head.start(), is_clean)
             if at != start:
                 events.skipped += _stray(text, at, label_at)
             figures, whole = cells.head_figures(head), tail.read(text, head.end(), last)
             rest, at = whole or ({}, _end_of_numbers(text, head.end()))
+            is_clean = whole is not None
             if not whole or math.isnan(figures["count"]):
                 events.damaged.append(head.start())
             events.add(stage, label, figures | rest, head.start())
@@ -101,10 +102,13 @@ def _by_stage(text: str, start: int, end: int, names: dict[int, str]) -> Iterato
     yield stage, start, end
 
 
-def _label(text: str, start: int, end: int, after_whole_row: bool) -> tuple[str, int]:
-    """The words before a head, and where they begin. Where rows were run together, they may span a line break."""
+def _label(text: str, start: int, end: int, is_clean: bool) -> tuple[str, int]:
+    """The words before a head, and where they begin. Where rows were run together, they may span a line break.
+
+    `is_clean` says that a whole row or a heading ends at `start`.
+    """
     gap = text[start:end].rstrip()
-    follows_a_row = after_whole_row and gap.partition("\n")[0].strip() and gap.count("\n") < 2
+    follows_a_row = is_clean and gap.partition("\n")[0].strip() and gap.count("\n") < 2
     at = 0 if follows_a_row else gap.rfind("\n") + 1
     if leftovers := _LEFTOVERS.match(gap, at):
         at = leftovers.end()

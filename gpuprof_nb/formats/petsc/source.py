@@ -10,11 +10,12 @@ from pathlib import Path
 
 from gpuprof_nb.errors import FileError
 
-_MAIL = re.compile(rb"(?:From .*\n)?(?=[\w-]+:)(?:.*\S.*\n)*?(?i:MIME-Version|Content-Transfer-Encoding):")
+_MAIL = re.compile(rb"(?:From .*\n)?(?=[\w-]+:)(?:[^\r\n].*\n)*?(?i:MIME-Version|Content-Transfer-Encoding):")
 _MARKUP = re.compile(r"<(?:br|pre|div|p)(?:\s[^<>]*)?/?>", re.I)
 _BLOCKS = ("br", "div", "p", "pre", "tr", "li", "blockquote")
 _SPACES = re.compile("[\xa0\u2000-\u200a\u202f\u3000\ufffd]")  # the last was a no-break space in an 8-bit encoding
-_INVISIBLE = re.compile("[\u200b\ufeff\xad]|\x1b\\[[0-9;]*[mK]")
+_INVISIBLE = re.compile("[\u200b\ufeff\xad]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _QUOTE = re.compile(r"^(?:[ \t]*>)+ ?", re.M)
 _BANNER = re.compile(r"^([^\n]{1,60}?)-{20,} PETSc Performance Summary.*\n((?:.*\n){5})", re.M)
 _MOST_NAMED = 3
@@ -55,13 +56,19 @@ def _mail_parts(data: bytes) -> list[str]:
 
 
 def _plain(text: str) -> str:
-    text = re.sub(r"\r+\n?", "\n", text)
+    text = re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
     if "<petscroot>" not in text and _is_html(text):
         text = _Page.text_of(text)
     elif "&nbsp;" in text:
         text = html.unescape(text)
-    text = _QUOTE.sub("", _INVISIBLE.sub("", _SPACES.sub(" ", text)))
-    return _without_prefix(text)
+    text = _COLOUR.sub("", text if text.isascii() else _INVISIBLE.sub("", _SPACES.sub(" ", text)))
+    return _without_prefix(_without_quotes(text))
+
+
+def _without_quotes(text: str) -> str:
+    text, quoted = _QUOTE.subn("", text) if ">" in text else (text, 0)
+    # Where quoted lines were refilled, the marks lie within them, and so after a rule too.
+    return re.sub(r"(?<!\S)>+(?!\S)", "", text) if quoted and "---- >" in text.replace("\n", " ") else text
 
 
 def _is_html(text: str) -> bool:
@@ -71,7 +78,8 @@ def _is_html(text: str) -> bool:
 
 def _without_prefix(text: str) -> str:
     """Launchers and CI put a rank or a time before each line. The banner shows what it looks like."""
-    banner = _BANNER.search(text) if "PETSc Performance Summary" in text else None
+    at = text.find("- PETSc Performance Summary")
+    banner = _BANNER.match(text, text.rfind("\n", 0, at) + 1) if at >= 0 else None
     if not banner or not banner[1].strip(" -"):
         return text
     prefix = re.compile("^ *" + re.sub(r"\d+", r"\\d+", re.escape(banner[1].strip())) + " ?", re.M)

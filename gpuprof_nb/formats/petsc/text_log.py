@@ -42,6 +42,7 @@ _TOTALS = {
     "counters/message_bytes": r"MPI (?:Message Lengths|Msg Len \(bytes\))",
     "counters/reductions": "MPI Reductions",
 }
+_LONGEST_LINE = 4096
 _CUT_SHORT = "The log is cut short"
 _OPTIONS = _words(r"#PETSc Option Table entries:(.*?)(?:(#End of PETSc Option)|(?<=\n)(?=[^\n]*\Z))", re.S)
 
@@ -57,10 +58,14 @@ class _Run:
 
 
 def recognises(text: str) -> bool:
-    return bool(_words(_PARTS["banner"]).search(text) or cells.HEAD.search(text) or _STAGE.search(text))
+    return any(each.search(text) for each in (_words(_PARTS["banner"]), _words(HEADING), cells.HEAD, _STAGE))
 
 
 def read(text: str) -> list[Trace]:
+    if "Performance Summary" in text:  # what a job printed before it can be long, so only its lines are kept
+        first = min(at for word in ("Performance", "Summary", "Event", "named") if (at := text.find(word)) >= 0)
+        before = text.rfind("\n", 0, max(first - _LONGEST_LINE, 0)) + 1
+        text = "\n" * text.count("\n", 0, before) + text[before:]
     if not re.search(r"\de[+-]\d\d\s", text):  # older Windows builds print three digits
         text = re.sub(r"(\de[+-])0(\d\d)", r"\1\2", text)
     readings = [_read(text)]

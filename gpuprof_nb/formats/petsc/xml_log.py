@@ -52,6 +52,12 @@ def _run(root: Element) -> Trace:
     ranks, tree = int(_number(root, "runspecification/nprocesses")), root.find("timertree")
     if tree is None or ranks < 1:
         raise ValueError("there is no timertree")
+    # Counts are for each entry into the main stage, which is not stated. Viewing a log enters it again.
+    top_counts = [_figure(each, "ncalls", "max", 1) for each in tree.findall("event")]
+    entries = 1 if all(float(each).is_integer() for each in top_counts) else math.nan
+    warnings = (
+        [] if entries == 1 else ["The counts are unknown, as PETSc's log was viewed before this one was written."]
+    )
     regions, summary = [], []
     for how in ("max",) if ranks == 1 else _TAGS:
         whose = {"rank": 0} if ranks == 1 else {"rank": ALL_RANKS, "reduce": how}
@@ -62,12 +68,12 @@ def _run(root: Element) -> Trace:
         percent_s = _number(tree, "totaltime") / 100
         main = {"label": MAIN_STAGE, "kind": "stage", "depth": 0, "host_s": totals["wall_s"], "flops": totals["flops"]}
         main["host_self_s"] = _own_percent(tree.findall("event"), how, math.nan) * percent_s
-        below = _rows(tree.findall("event"), how, percent_s, ranks, calls=1, depth=1)
+        below = _rows(tree.findall("event"), how, percent_s, ranks, calls=entries, depth=1)
         regions += [whose | row for row in (main, *below)]
     metadata = {key: (root.findtext(f"runspecification/{tag}") or "").strip() for tag, key in _ABOUT.items()}
     if version := re.search(r"\d+\.\d[\w.-]*", root.findtext("runspecification/petscrelease", "")):
         metadata["version"] = version[0]
-    return build("-log_view, as XML", regions, summary, ranks, metadata, [])
+    return build("-log_view, as XML", regions, summary, ranks, metadata, warnings)
 
 
 def _rows(events: list[Element], how: str, percent_s: float, ranks: int, calls: float, depth: int) -> Iterator[Row]:
