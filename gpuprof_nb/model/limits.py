@@ -7,6 +7,9 @@ from gpuprof_nb.errors import FileError, ProfileError
 
 LARGEST_FILE = 16 * 2**30
 LARGEST_UNPACKED = 32 * 2**30
+# torch.profiler's traces shrink to about a 15th. Only a run of one byte gets near gzip's best, a 1,030th.
+MOST_SHRINKING = 500
+ALWAYS_UNPACKED = 256 * 2**20
 LARGEST_DOCUMENT = 2 * 2**30  # JSON or XML that has to be parsed whole
 DEEPEST_NESTING = 400
 MOST_RANKS = 2**22
@@ -20,6 +23,12 @@ class TooLargeError(ValueError):
 def check_size(what: str, size: float, most: int) -> None:
     if size > most:
         raise TooLargeError(f"{what} is over the limit of {most / 2**30:g} GiB")
+
+
+def check_unpacked(size: int, packed: int) -> None:
+    check_size("its unpacked size", size, LARGEST_UNPACKED)
+    if size > max(ALWAYS_UNPACKED, MOST_SHRINKING * packed):
+        raise TooLargeError(f"it unpacks to over the limit of {MOST_SHRINKING} times its size")
 
 
 def check_depth(depth: int) -> None:

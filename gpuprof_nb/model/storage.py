@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, get_args, get_origin
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from gpuprof_nb.errors import FileError
@@ -81,18 +82,27 @@ class _Members:
 
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive, self._size = archive, 0
+        self._packed = sum(each.compress_size for each in archive.infolist())
         self._count(sum(each.file_size for each in archive.infolist()))
 
     def parquet(self, name: str) -> Any:
-        file = pq.ParquetFile(pa.BufferReader(self._archive.read(f"{name}.parquet")))
-        # A constant column takes a few bytes in the file, however long it is.
-        for group in map(file.metadata.row_group, range(file.num_row_groups)):
-            self._count(max(group.total_byte_size, group.num_rows * group.num_columns * _BYTES_A_CELL))
+        content = pa.BufferReader(self._archive.read(f"{name}.parquet"))
+        file = pq.ParquetFile(content)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        columns = [group.column(each) for group in groups for each in range(group.num_columns)]
+        # A value that repeats is stored once, however long it is and however often it comes.
+        self._count(sum(max(each.total_uncompressed_size, each.num_values * _BYTES_A_CELL) for each in columns))
+        texts = [each for each in columns if each.physical_type == "BYTE_ARRAY"]
+        if sum(each.num_values * each.total_uncompressed_size for each in texts) > limits.ALWAYS_UNPACKED:
+            names = sorted({each.path_in_schema for each in texts})
+            for column in pq.ParquetFile(content, read_dictionary=names).read(names, use_threads=False).columns:
+                for each in column.chunks:
+                    self._count(pc.sum(pc.binary_length(each.dictionary).take(each.indices)).as_py() or 0)
         return file.read(use_threads=False)
 
     def _count(self, size: int) -> None:
         self._size += size
-        limits.check_size("its unpacked size", self._size, limits.LARGEST_UNPACKED)
+        limits.check_unpacked(self._size, self._packed)
 
 
 def _read_manifest(archive: zipfile.ZipFile, source: str) -> dict[str, Any]:
@@ -137,7 +147,7 @@ def check(trace: Trace) -> None:
     """Analysis indexes by these columns and follows parents, so a bad value must stop here."""
     if trace.strings[:1] != ("",) or not all(isinstance(each, str) for each in trace.strings):
         raise ValueError("its strings are incomplete")
-    if not 0 < trace.info.ranks < 2**31:
+    if not 0 < trace.info.ranks <= limits.MOST_RANKS:
         raise ValueError("its count of ranks is out of range")
     for name, stated in trace.totals.items():
         totals.check(name, stated, trace.info.ranks)

@@ -41,13 +41,14 @@ def test_torchs_trace_gives_the_totals_of_torchs_table(name):
     assert "H100" in profile.text()
 
 
-def test_torchs_trace_gets_our_findings():
-    assert "30 downloads of 4 B" in only(kp.load(TORCH["plain"]).findings(), rule="scalar_sync").message
+@pytest.mark.parametrize("name", TORCH)
+def test_torchs_trace_gets_our_findings(name):
+    assert "30 downloads of 4 B" in only(kp.load(TORCH[name]).findings(), rule="scalar_sync").message
 
 
 def test_torchs_stacks_and_memory():
     profile, plain = kp.load(TORCH["stacks"]), kp.load(TORCH["plain"])
-    assert only(profile.lines(), file="gather.py", line=40).kernels == 90
+    assert only(profile.lines(), file="gather.py", line=40, source="# work").kernels == 90
     assert only(profile.tree("calls"), path=("gather.py", "work")).d2h_count == 31
     changes = [each["args"] for each in json.loads(torch_text())["traceEvents"] if each["name"] == "[memory]"]
     on_gpu, totals = [each for each in changes if each["Device Type"] == 1], profile.summary()
@@ -108,6 +109,11 @@ def test_each_kind_of_event(tmp_path):
     assert (profile._trace.gauges.value.tolist(), profile._trace.info.thread_names["1"]) == ([3], "1: worker")
     for said in ("no end in the file", "never began (1)", "end before they start (1)", "phase 'O' (1)"):
         assert said in " ".join(profile.warnings)
+
+
+def test_half_a_surrogate_pair_in_a_name(tmp_path):
+    kp.load(chrome_file(tmp_path / "t.json", [event("X", "cut \ud83d", 1, dur=2)])).save(tmp_path / "t.kprof")
+    assert kp.load(tmp_path / "t.kprof").tree().label.tolist() == ["cut \\ud83d"]
 
 
 def test_a_bare_list_may_lack_its_end(tmp_path):

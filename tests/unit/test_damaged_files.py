@@ -11,7 +11,6 @@ import tarfile
 import pytest
 
 import gpuprof_nb as kp
-from gpuprof_nb.formats.reading import streams
 from gpuprof_nb.model import limits
 from support.arbitrary import arbitrary
 from support.other_formats import TORCH, chrome_file, nsys_file, tar_file
@@ -129,7 +128,7 @@ def test_sizes_past_the_limits(tmp_path, monkeypatch):
         kp.load(tmp_path / "large")
     (tmp_path / "packed").write_bytes(gzip.compress(b'{"traceEvents": [' + b" " * 2**23 + b"]}"))
     assert kp.load(tmp_path / "packed").events().empty
-    monkeypatch.setattr(streams, "_ALWAYS_ALLOWED", 2**21)
+    monkeypatch.setattr(limits, "ALWAYS_UNPACKED", 2**21)
     with pytest.raises(kp.ProfileError, match="500 times its size"):
         kp.load(tmp_path / "packed")
     monkeypatch.setattr(limits, "LARGEST_UNPACKED", 2**20)

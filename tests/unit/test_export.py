@@ -13,12 +13,14 @@ import pytest
 
 import gpuprof_nb as kp
 from gpuprof_nb.analysis.merging import merge, reduced
+from gpuprof_nb.analysis.tables import as_totals
 from gpuprof_nb.cli import main
 from gpuprof_nb.formats import SUFFIXES, progress
 from gpuprof_nb.model.trace import RunInfo, Trace
 from support.arbitrary import LABELS, arbitrary
 from support.ranks import needs
 from support.recordings import replay
+from support.synthetic import synthetic
 from support.tables import only
 
 FOLDERS = [pytest.param("otf2", marks=needs("otf2")), "timemory"]
@@ -104,6 +106,15 @@ def test_a_timeline_says_which_ranks_it_lacks_and_refuses_totals_alone(format, t
     loaded = kp.load(tmp_path / "a")
     assert (loaded.summary()["ranks"], set(loaded.events()["rank"])) == (3, {1})
     assert "Ranks 0 and 2 left no events" in loaded.warnings[0]
+
+
+@pytest.mark.parametrize("format", ["cubex", "chrome", FOLDERS[0]])
+def test_a_long_recording_that_kept_only_some_events(format, tmp_path, capsys):
+    totals = as_totals(synthetic(100)._events)
+    kp.Profile(replace(synthetic(30)._trace, totals=totals)).export(tmp_path / "a", format)
+    loaded, is_partial = kp.load(tmp_path / "a"), format != "cubex"
+    assert loaded.kernels()["count"].sum() == (30 if is_partial else 100)
+    assert ["are too low" in each for each in (capsys.readouterr().err, " ".join(loaded.warnings))] == [is_partial] * 2
 
 
 def test_work_from_before_the_start_gets_no_negative_time(tmp_path):

@@ -12,6 +12,7 @@ from pandas.testing import assert_frame_equal
 
 import gpuprof_nb as kp
 from gpuprof_nb.model import limits, storage
+from gpuprof_nb.model.trace import Trace
 from support.recordings import replay
 
 TABLES = ("tree", "kernels", "lines", "copies", "allocations", "events")
@@ -138,14 +139,27 @@ def test_bytes_hold_what_a_file_does():
         storage.from_bytes(data[:-30], "rank 3")
 
 
-def test_a_small_file_of_very_many_rows_is_refused_before_they_are_read(saved, monkeypatch):
-    pq.write_table(pa.table({"kind": np.zeros(5_000_000, np.int8)}), sink := io.BytesIO())
-    monkeypatch.setattr(limits, "LARGEST_UNPACKED", 2**24)
+@pytest.mark.parametrize(
+    ("member", "column"),
+    [
+        ("spans", pa.array(np.zeros(5_000_000, np.int8))),
+        ("strings", pa.DictionaryArray.from_arrays(np.zeros(1_000_000, np.int8), ["x" * 1_000_000])),
+    ],
+    ids=["many rows", "one long text a million times"],
+)
+def test_a_small_file_that_unpacks_to_a_great_deal_is_refused_unread(saved, monkeypatch, member, column):
+    pq.write_table(pa.table({"text": column}), sink := io.BytesIO(), compression="zstd", store_schema=False)
+    monkeypatch.setattr(limits, "ALWAYS_UNPACKED", 2**23)
+    monkeypatch.setattr(limits, "MOST_SHRINKING", 100)
     assert kp.load(saved).name == "yax"
-    rewrite(saved, "spans.parquet", lambda _: sink.getvalue())
-    assert saved.stat().st_size < 2**20
-    with pytest.raises(kp.ProfileError, match="unpacked size is over the limit"):
+    rewrite(saved, f"{member}.parquet", lambda _: sink.getvalue())
+    with pytest.raises(kp.ProfileError, match="over the limit"):
         kp.load(saved)
+
+
+def test_very_many_distinct_labels_are_within_the_limits():
+    strings = ("", *(f"step {each}" for each in range(100_000)))
+    assert storage.from_bytes(storage.to_bytes(Trace(strings=strings)), "it").strings == strings
 
 
 def test_a_manifest_nested_without_end_is_refused(saved):

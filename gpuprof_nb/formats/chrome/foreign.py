@@ -28,7 +28,7 @@ class ForeignEvents:
         self._process_names: dict[Hashable, str] = {}
         self._thread_names: dict[Hashable, str] = {}
         self._places: dict[int, tuple[Hashable, Hashable]] = {}
-        self._has_frames, self._main_file = False, ""
+        self._functions: dict[tuple[str, int], str] = {}  # the user's, by file and line
 
     def add(self, event: dict[str, Any]) -> None:
         if not event or (phase := event["ph"]) in _ARROWS:  # TensorFlow ends its list with {}
@@ -66,16 +66,18 @@ class ForeignEvents:
             timeline.warn(f"{len(unclosed):,} regions have no end in the file, so they last until its last event.")
         if self._overhead_ns:
             timeline.warn(f"Host times include {units.duration(self._overhead_ns / 1e9)} of the profiler's own work.")
-        if self._has_frames:
-            timeline.warn(torch.FRAMES_WARNING)
+        for (file, line), function in self._functions.items():
+            timeline.sources.add(file=timeline.strings.id(file), line=line, source=timeline.strings.id(f"# {function}"))
         is_torch = "schemaVersion" in header
-        if is_torch and not self._has_frames:
+        if "lines" in timeline.facts["components"]:
+            timeline.warn(torch.FRAMES_WARNING)
+        elif is_torch:
             timeline.warn("The file has no Python stacks, so nothing is told by line. Record with with_stack=True.")
         devices = header.get("deviceProperties", [])
         timeline.facts |= {
             "name": name,
             "origin": "torch.profiler" if is_torch else "a Chrome trace",
-            "main_file": self._main_file,
+            "main_file": next((file for file, _ in self._functions), ""),
             "device_names": {str(each["id"]): str(each["name"]) for each in devices if "name" in each},
             "metadata": {key: header[key] for key in _TORCH_FACTS if key in header},
             "thread_names": self._named_threads(),
@@ -110,7 +112,9 @@ class ForeignEvents:
 
     def _frame(self, event: dict[str, Any], name: str, start_ns: int, end_ns: int, key: int) -> None:
         function, file, line, is_users = torch.frame(name)
-        self._has_frames, self._main_file = True, self._main_file or (file if is_users else "")
+        self._timeline.measured("lines")
+        if is_users:
+            self._functions[file, line] = function
         strings = self._timeline.strings
         place = {"function": strings.id(function), "file": strings.id(file), "line": line, "is_users": is_users}
         self._timeline.frames.add(thread=self._thread(event), start_ns=start_ns, end_ns=end_ns, key=key, **place)

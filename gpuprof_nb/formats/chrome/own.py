@@ -8,7 +8,7 @@ from gpuprof_nb.formats.chrome import torch
 from gpuprof_nb.formats.chrome.events import add_counter, add_operation, nanoseconds
 from gpuprof_nb.formats.reading.assembly import assemble_ranks
 from gpuprof_nb.formats.reading.timeline import Timeline
-from gpuprof_nb.formats.writing.timelines import Process
+from gpuprof_nb.formats.writing.timelines import PARTIAL, Process
 from gpuprof_nb.model.schema import CallKind, SpanKind
 from gpuprof_nb.model.table import NONE
 from gpuprof_nb.model.trace import Trace
@@ -33,6 +33,7 @@ def header(trace: Trace, processes: list[Process], shift_ns: int) -> dict[str, A
         ]
     lines = list(zip(texts[sources.file], sources.line.tolist(), texts[sources.source], strict=True))
     facts = {"info": asdict(trace.info), "shift_ns": shift_ns, "ranks": ranks, "sources": lines}
+    facts["is_whole"] = all(each.is_whole for each in processes)
     columns = (texts[stacks.function], texts[stacks.file], stacks.line, stacks.is_users, stacks.caller)
     frames = {
         row: {"name": name, "category": file, "line": line, "user": user}
@@ -101,6 +102,8 @@ class OwnEvents:
         }
         if lost := [each for each in info["components"] if each not in _KEPT_COMPONENTS]:
             timeline.warn(f"A Chrome trace holds no allocations or counters, so it lacks those of {', '.join(lost)}.")
+        if not self._facts["is_whole"]:
+            timeline.warn(PARTIAL)
         for file, line, source in self._facts["sources"]:
             timeline.sources.add(file=timeline.strings.id(file), line=line, source=timeline.strings.id(source))
         return timeline

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from gpuprof_nb.analysis import tables
-from gpuprof_nb.analysis.by_rank import of_rank, ranks_with_events
+from gpuprof_nb.analysis.by_rank import ranks_with_events
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import NS, factorize, statistics, sum_by, sum_known
 from gpuprof_nb.analysis.tree import RegionPaths, operation_host_ns
-from gpuprof_nb.formats.writing.paths import rows_by_rank, states_only_maxima
+from gpuprof_nb.formats.writing.paths import rows_by_rank, states_only_maxima, whole_events
 from gpuprof_nb.model.table import NONE, Ints, lookup
 
 
@@ -35,8 +35,9 @@ def locations(events: Correlated) -> Iterator[Location]:
         return
     by_rank, detailed = dict(list(rows.groupby("rank"))), set(ranks_with_events(trace))
     for rank in tables.reporting_ranks(trace) or [0]:
-        if rank in detailed:
-            yield from _from_events(Correlated(of_rank(trace, rank)), rank)
+        own, is_whole = whole_events(trace, rank) if rank in detailed else (events, False)
+        if is_whole:
+            yield from _from_events(own, rank)
         else:
             yield Location(rank, "All threads", "thread", by_rank.get(rank, rows.iloc[:0]))
 

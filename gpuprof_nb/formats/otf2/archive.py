@@ -26,6 +26,7 @@ _CHUNKS = {"chunk_size_events": 2**18, "chunk_size_definitions": 2**20}
 def write_archive(trace: Trace, processes: list[Process], anchor: Path) -> None:
     kept = [each for each in trace.info.components if each in KEPT_COMPONENTS]
     facts = {"name": clipped(trace.info.name, 1000), "ranks": trace.info.ranks, "components": kept}
+    facts["is_whole"] = all(each.is_whole for each in processes)
     total = sum(map(len, (trace.spans, trace.calls, trace.operations))) + 2 * len(trace.allocations)
     try:
         with (

@@ -9,6 +9,7 @@ from gpuprof_nb.formats.otf2.names import PROPERTY, SPAN_AMOUNTS
 from gpuprof_nb.formats.reading.assembly import assemble_ranks
 from gpuprof_nb.formats.reading.cuda_names import call_kind
 from gpuprof_nb.formats.reading.timeline import Timeline
+from gpuprof_nb.formats.writing.timelines import PARTIAL
 from gpuprof_nb.model.schema import CallKind, Direction, OperationKind, SpanKind
 from gpuprof_nb.model.table import NONE
 from gpuprof_nb.model.trace import Trace
@@ -49,6 +50,8 @@ class Archive:
             timeline.facts["name"] = self._own.get("name", name)
             timeline.facts["origin"] = f"{described['creator'] or 'an unknown tool'}, as OTF2"
             timeline.measured(*self._own.get("components", []))
+            if not self._own.get("is_whole", True):
+                timeline.warn(PARTIAL)
             timeline.warn("An OTF2 trace has no Python stacks and no single allocations, so nothing is told by line.")
         self._locations, threads = {}, dict(described["threads"] if self._own else [])
         for order, (number, title, kind, process, _) in enumerate(described["locations"]):

@@ -10,7 +10,7 @@ from gpuprof_nb.analysis.groups import nearest
 from gpuprof_nb.analysis.merging import absence, merge
 from gpuprof_nb.formats.reading import blocks, nesting
 from gpuprof_nb.formats.reading.rows import as_table
-from gpuprof_nb.formats.reading.summaries import left_out
+from gpuprof_nb.formats.reading.summaries import encodable, left_out
 from gpuprof_nb.formats.reading.timeline import Timeline
 from gpuprof_nb.model import limits, storage
 from gpuprof_nb.model.schema import SpanKind
@@ -56,7 +56,7 @@ def assemble(timeline: Timeline, epoch_ns: int | None = None) -> Trace:
     facts = {"body_ns": wall_ns, "main_thread": int(threads.mode()[0]) if len(threads) else 0, **timeline.facts}
     facts["warnings"] += left_out(timeline.left_out)
     facts |= {"wall_ns": wall_ns, "epoch_ns": 0 if epoch_ns is None else epoch_ns + origin_ns}
-    trace = Trace(storage.read_info(facts), timeline.strings.frozen(), **tables)
+    trace = Trace(storage.read_info(facts), tuple(map(encodable, timeline.strings.frozen())), **tables)
     storage.check(trace)
     return trace
 
@@ -137,7 +137,6 @@ def _add_stacks(timeline: Timeline, frames: pd.DataFrame, tables: list[pd.DataFr
     for rows in tables:
         time_ns = rows.time_ns if "time_ns" in rows else rows.start_ns
         rows["stack"] = lookup(stack, nesting.holders(frames, rows.thread, time_ns), NONE)
-    timeline.measured("lines")
 
     users = np.flatnonzero(frames.is_users)
     edges = frames.iloc[users].melt("thread", ["start_ns", "end_ns"]).sort_values(["thread", "value"])

@@ -10,20 +10,17 @@ from typing import BinaryIO
 from gpuprof_nb.formats.progress import progress
 from gpuprof_nb.model import limits
 
-GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_MAGIC = b"\x1f\x8b"
 _PIECE_BYTES = 2**20
-# Traces shrink to between a 5th and a 50th. Only a run of one byte gets near gzip's best, a 1,030th.
-_MOST_SHRINKING = 500
-_ALWAYS_ALLOWED = 256 * 2**20
 
 
 def unpacked(file: BinaryIO) -> BinaryIO | gzip.GzipFile:
-    is_packed = file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
+    is_packed = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
     file.seek(0)
     return gzip.GzipFile(fileobj=file) if is_packed else file
 
 
-def pieces(file: BinaryIO, title: str, most: int | None = None) -> Iterator[bytes]:
+def pieces(file: BinaryIO, title: str, most: int) -> Iterator[bytes]:
     size, given, taken = file.seek(0, 2), 0, 0
     file.seek(0)
     source = unpacked(file)
@@ -31,15 +28,14 @@ def pieces(file: BinaryIO, title: str, most: int | None = None) -> Iterator[byte
         while piece := source.read(_PIECE_BYTES):
             advance(file.tell() - taken)
             given, taken = given + len(piece), file.tell()
-            limits.check_size("its unpacked size", given, most or limits.LARGEST_UNPACKED)
-            if given > max(_ALWAYS_ALLOWED, _MOST_SHRINKING * taken):
-                raise limits.TooLargeError(f"it unpacks to over the limit of {_MOST_SHRINKING} times its size")
+            limits.check_size("its unpacked size", given, most)
+            limits.check_unpacked(given, size)
             yield piece
 
 
 @contextmanager
-def pieces_of(path: Path, most: int | None = None) -> Iterator[Iterator[bytes]]:
-    limits.check_size("its size", path.stat().st_size, most or limits.LARGEST_FILE)
+def pieces_of(path: Path, most: int = limits.LARGEST_UNPACKED) -> Iterator[Iterator[bytes]]:
+    limits.check_size("its size", path.stat().st_size, min(most, limits.LARGEST_FILE))
     with path.open("rb") as file:
         yield pieces(file, path.name, most)
 

@@ -15,6 +15,11 @@ from gpuprof_nb.model.trace import RunInfo, Trace
 KINDS = ("stage", "region", "section", "function", "kernel", "copy", "fence", "event")
 
 
+def encodable(text: str) -> str:
+    """JSON can hold half a surrogate pair, and Arrow cannot."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def extra_column(name: str, suffix: str) -> str:
     """For a metric that we have no name for. It must not pass for one that we have."""
     column = name.removesuffix(suffix) + suffix

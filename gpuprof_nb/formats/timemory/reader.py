@@ -15,7 +15,7 @@ from gpuprof_nb.analysis.ranks import pooled
 from gpuprof_nb.errors import FileError
 from gpuprof_nb.formats.reading.json_stream import JsonStream
 from gpuprof_nb.formats.reading.streams import json_head, pieces_of
-from gpuprof_nb.formats.reading.summaries import KINDS, extra_column, from_tree, left_out
+from gpuprof_nb.formats.reading.summaries import KINDS, encodable, extra_column, from_tree, left_out
 from gpuprof_nb.formats.timemory.names import ABSENT, COMPONENTS, VERBATIM
 from gpuprof_nb.model import limits
 from gpuprof_nb.model.table import NONE
@@ -131,7 +131,7 @@ def _rows(name: str, component: dict[str, Any], skipped: Counter[str]) -> pd.Dat
 
 
 def _identity(entry: dict[str, Any]) -> dict[str, Any]:
-    label, kind = str(entry["prefix"]).removesuffix(VERBATIM), "region"
+    label, kind = encodable(entry["prefix"]).removesuffix(VERBATIM), "region"
     if kokkos := _KOKKOS.fullmatch(label):
         label, kind = (label, "copy") if kokkos[1] is None else (kokkos[1], "kernel")
     return {"label": label, "kind": entry["kind"] if entry.get("kind") in KINDS else kind, "depth": int(entry["depth"])}

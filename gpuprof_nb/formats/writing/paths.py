@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpuprof_nb.analysis import tables
+from gpuprof_nb.analysis.by_rank import of_rank
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import factorize, parents_by_depth, sum_by
 from gpuprof_nb.analysis.nodes import Nodes
@@ -67,6 +68,12 @@ def rows_by_rank(events: Correlated, tree: str = "regions") -> pd.DataFrame:
     if tree not in trace.totals:
         return tables.table(events, tree).drop(columns="path").assign(rank=0)
     return tables.rows_of(trace, tree, None, None)
+
+
+def whole_events(trace: Trace, rank: int) -> tuple[Correlated, bool]:
+    """A rank's events, and whether they are all that its totals count. A long recording keeps only some."""
+    events, rows = Correlated(of_rank(trace, rank)), trace.totals["regions"]
+    return events, bool(tables.table(events, "regions")["count"].sum() >= rows["count"][rows["rank"] == rank].sum())
 
 
 def states_only_maxima(trace: Trace) -> bool:

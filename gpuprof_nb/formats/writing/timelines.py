@@ -4,14 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuprof_nb.analysis.by_rank import FACTS, of_rank, ranks_with_events
+from gpuprof_nb.analysis.by_rank import FACTS, ranks_with_events
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.memory import levels
 from gpuprof_nb.analysis.merging import named
 from gpuprof_nb.errors import BadValueError
 from gpuprof_nb.formats.progress import say
+from gpuprof_nb.formats.writing.paths import whole_events
 from gpuprof_nb.model.table import Floats, Ints
 from gpuprof_nb.model.trace import Trace
+
+PARTIAL = "The recording kept only a part of its events, so this trace's counts and times are too low."
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Process:
     title: str
     start_ns: int
     events: Correlated
+    is_whole: bool = True
 
     def thread_name(self, thread: int) -> str:
         return self.events.trace.info.thread_names.get(str(thread), f"Thread {thread}")
@@ -75,7 +79,10 @@ def processes(events: Correlated, format: str) -> list[Process]:
     if absent := set(range(trace.info.ranks)) - set(ranks):
         say(f"{named(absent)} kept no events, so the {format} trace lacks them. cubex holds every rank's totals.")
     starts_ns = _starts_ns(trace)
-    return [Process(each, f"Rank {each}", starts_ns.get(each, 0), Correlated(of_rank(trace, each))) for each in ranks]
+    found = [Process(each, f"Rank {each}", starts_ns.get(each, 0), *whole_events(trace, each)) for each in ranks]
+    if not all(each.is_whole for each in found):
+        say(f"{PARTIAL} cubex holds the exact totals.")
+    return found
 
 
 def _starts_ns(trace: Trace) -> dict[int, int]:
