@@ -32,7 +32,8 @@ _KEPT_FOR_S = 7 * 24 * 3600
 
 
 def root() -> Path:
-    return Path(os.environ.get("TMPDIR") or "/tmp", f"gpuprof_nb-{os.geteuid()}").absolute()
+    chosen = os.environ.get("TMPDIR", "")
+    return Path(chosen if os.path.isabs(chosen) else "/tmp", f"gpuprof_nb-{os.geteuid()}")
 
 
 class PrivateSpool:
@@ -55,7 +56,9 @@ class PrivateSpool:
             "max_memory": self._max_memory,
             "file_bytes": FILE_BYTES,
         }
-        search = [os.path.abspath(each) for each in sys.path if isinstance(each, str)]
+        search = [each for each in sys.path if isinstance(each, str) and os.path.isabs(each)]
+        if (own := str(Path(__file__).parents[2])) not in search:  # as from the working folder, which may change
+            search.insert(0, own)
         helper = _HELPER.format(path=search, folder=str(self._folder), parent=os.getpid())
         most = min(self._max_memory, sys.maxsize // 2)
         folder, python = os.fsencode(self._folder), os.fsencode(sys.executable or "")

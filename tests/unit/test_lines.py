@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import gpuprof_nb as kp
+from gpuprof_nb.record.native import core
 from support.tables import line_with, only
 
 
@@ -136,3 +137,11 @@ def test_an_edited_file_shows_its_new_text(tmp_path):
         with kp.profile() as profile:
             exec(compile(source, str(tmp_path / "edited.py"), "exec"))
         assert line_with(profile, source).alloc_bytes == 8
+
+
+def test_on_an_unknown_python_lines_are_off_and_the_profile_says_so(monkeypatch):
+    monkeypatch.setattr(core, "KNOWS_FRAMES", 0)
+    with kp.profile() as profile, kp.region("r"):
+        time.sleep(0.01)
+    assert ["lines is off: it cannot read this Python" in each for each in profile.warnings] == [True]
+    assert (profile.lines().empty, profile.tree().label.tolist()) == (True, ["r"])

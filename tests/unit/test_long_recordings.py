@@ -6,6 +6,7 @@ import signal
 import stat
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -13,9 +14,8 @@ import numpy as np
 import pytest
 
 import gpuprof_nb as kp
-from gpuprof_nb.api.recovery import recover
 from gpuprof_nb.record import private_spool
-from support.native import build
+from support.native import build, stand_in_gpu
 from support.tables import line_with, only
 
 DYING = """
@@ -128,6 +128,27 @@ def test_if_it_cannot_be_folded_records_are_dropped_and_counted(monkeypatch, spo
     assert list(spools.iterdir()) == []
 
 
+def test_threads_that_come_and_go_lose_nothing_to_the_spool(monkeypatch, tmp_path):
+    def work():
+        with kp.region("thread"):
+            regions(1000)
+            gpu.launch_many(b"work", 1000)
+            np.ones(8)
+
+    monkeypatch.setattr(private_spool, "FILE_BYTES", 1 << 19)
+    kp.settings.max_memory, count = "1 MiB", 0
+    with stand_in_gpu(tmp_path) as gpu, kp.profile() as profile:
+        until = time.monotonic() + 0.3
+        while count < 12 or (time.monotonic() < until and not time.sleep(0.02)):
+            threads, count = [threading.Thread(target=work) for _ in range(3)], count + 3
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
+    counts = profile.tree().set_index("label")["count"].to_dict()
+    assert counts == {"thread": count, "r": 1000 * count, "work": 1000 * count}
+
+
 def test_names_are_bounded_too():
     kp.settings.max_memory = "1 MiB"
     with kp.profile("wall_clock") as profile:
@@ -151,20 +172,30 @@ def test_a_spool_is_private_is_not_needed_within_the_cap_and_goes_at_the_end(spo
             0o700,
             0o600,
         ]
-        assert recover() == []
+        assert kp.recover() == []
         shutil.rmtree(spools)
         time.sleep(0.3)
         regions(10)
     assert (only(profile.tree(), label="r")["count"], profile.warnings) == (20, [])
 
 
+def test_recording_needs_no_working_folder(tmp_path, monkeypatch):
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    monkeypatch.syspath_prepend("")
+    (tmp_path / "gone").rmdir()
+    with kp.profile() as profile:
+        regions(1)
+    assert (len(profile.tree()), profile.warnings) == (1, [])
+
+
 def test_after_a_segfault_with_the_gil_held(tmp_path_factory, spools):
     with dying(tmp_path_factory, "ctypes.string_at(0)") as process:
         assert process.wait() == -signal.SIGSEGV
     for _ in range(2):
-        [profile] = recover()
+        [profile] = kp.recover()
         assert_is_the_doomed(profile, 10)
-    subprocess.run([sys.executable, "-c", "from gpuprof_nb.api.recovery import recover; assert recover()"], check=True)
+    subprocess.run([sys.executable, "-c", "import gpuprof_nb as kp; assert kp.recover()"], check=True)
     assert list(spools.iterdir()) == []
 
 
@@ -173,12 +204,12 @@ def test_after_a_kill_past_the_cap_while_a_forked_child_lives_on(tmp_path_factor
     with dying(tmp_path_factory, death, "1 MiB", 30_000) as process:
         child = int(process.stdout.read(15).removeprefix(b"ready"))
         try:
-            assert recover() == []
+            assert kp.recover() == []
             while not any(spools.glob("*/*.rest")):
                 time.sleep(0.05)
             process.kill()
             process.wait()
-            [profile] = recover()
+            [profile] = kp.recover()
         finally:
             os.kill(child, signal.SIGKILL)
     assert_is_the_doomed(profile, 30_000)
@@ -191,6 +222,6 @@ def test_damaged_and_stale_spools(spools, capsys):
         (spools / name / "0.raw").write_bytes(b"KPCH" * 10)
     os.utime(spools / "stale", (0, 0))
     private_spool._remove_stale.__wrapped__()
-    assert recover() == []
+    assert kp.recover() == []
     assert f"Cannot recover {spools / 'damaged'}" in capsys.readouterr().err
     assert [each.name for each in spools.iterdir()] == ["damaged"]

@@ -20,7 +20,7 @@ from gpuprof_nb.record.raw.decode import decode
 VERSION = 1
 
 
-def load(path: Path, origin_ns: int | None = None, read_sources: bool = False) -> Trace:
+def load(path: Path, read_sources: bool = False) -> Trace:
     """A spool from someone else must not make us read the files that it names, so that is not the default."""
     try:
         raw = layout.parse(path.read_bytes())
@@ -30,7 +30,7 @@ def load(path: Path, origin_ns: int | None = None, read_sources: bool = False) -
             raise FileError(
                 f"it has spool version {raw.facts['spool']}, and this gpuprof_nb reads up to {VERSION}. Upgrade it"
             )
-        _complete(raw, origin_ns, read_sources)
+        _complete(raw, read_sources)
         trace = decode(raw)
         trace.info.metadata.pop(sources.FOLDERS_KEY, None)
         storage.check(trace)
@@ -49,12 +49,10 @@ def last_ns(raw: layout.RawRecording) -> int:
     return int(raw.records["start_ns"][timed].max(initial=raw.facts.get("last_ns", raw.facts["origin_ns"])))
 
 
-def _complete(raw: layout.RawRecording, origin_ns: int | None, read_sources: bool) -> None:
+def _complete(raw: layout.RawRecording, read_sources: bool) -> None:
     """Adds the facts that a recording from Python has when it stops."""
     facts = raw.facts
-    origin_ns = facts["origin_ns"] if origin_ns is None else origin_ns
-    epoch_ns = int(facts["epoch_ns"] + origin_ns - facts["origin_ns"]) if "epoch_ns" in facts else 0
-    facts["origin_ns"] = origin_ns
+    origin_ns = facts["origin_ns"]
     facts["complete"] = facts["complete"] and raw.is_whole
     end_ns = last_ns(raw)
     name = os.path.basename(str(facts["command"][0])) if facts["command"] else "program"
@@ -82,7 +80,7 @@ def _complete(raw: layout.RawRecording, origin_ns: int | None, read_sources: boo
         device_names={str(number): str(device) for number, device in facts["devices"].items()},
         thread_names={str(facts["main_thread"]): name},
         place=launcher.place(facts.get("launcher", {})),
-        epoch_ns=epoch_ns,
+        epoch_ns=int(facts.get("epoch_ns", 0)),
     )
     # Otherwise that name is generated code's, such as a dataclass's or multiprocessing's.
     typed_in = "<string>" if facts["command"][1:2] == ["-c"] and "multiprocessing." not in str(facts["command"]) else ""

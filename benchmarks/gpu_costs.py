@@ -1,0 +1,238 @@
+"""What recording costs a program on a GPU, and how soon its answer comes. It needs CuPy, PyTorch and a C compiler."""
+
+import ctypes
+import re
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from harness import at_least, at_most, beside, in_new_process, print_table, processes, spread, take_turns
+
+import gpuprof_nb as kp
+from gpuprof_nb.api import frontend
+from gpuprof_nb.record.cuda import cupti
+
+ITERATIONS = {"RawKernel": 3000, "CuPy `a + b`": 2000, "PyTorch `x + x`": 2000, "Lanczos step": 60}
+NONE, FLOOR, TRACE, DEFAULT = "no profiler", "CUPTI activity alone", "`gpu_trace,lines`", "the defaults"
+STACKS, MEMORY = "torch.profiler with stacks", "torch.profiler with stacks and memory"
+PROFILERS = (NONE, "no profiler again: the noise", FLOOR, TRACE, DEFAULT, STACKS, MEMORY)
+SOURCE = r"""
+extern "C" __global__ void tiny() {}
+extern "C" __global__ void long_enough() {
+    for (long long start = clock64(); clock64() - start < 600000;) continue;
+}
+"""
+
+
+@cache
+def launcher(name):
+    import cupy as cp
+
+    kernel = cp.RawKernel(SOURCE, name)
+    kernel((1,), (1,), ())
+    return lambda: kernel((1,), (1,), ())
+
+
+@cache
+def loops():
+    import cupy as cp
+    import torch
+    from cupyx.scipy import sparse
+
+    a, b, x = cp.ones(16), cp.ones(16), torch.ones(16, device="cuda")
+    size = 10_000
+    off = cp.full(size - 1, -1.0)
+    matrix = sparse.diags([off, cp.full(size, 2.0), off], [-1, 0, 1]).tocsr()
+    v, previous = cp.random.default_rng(0).random((2, size))
+
+    def lanczos():
+        w = matrix @ v
+        alpha = float(w @ v)
+        w -= alpha * v + 0.5 * previous
+        return w / float(cp.linalg.norm(w))
+
+    return dict(zip(ITERATIONS, (launcher("tiny"), lambda: a + b, lambda: x + x, lanczos), strict=True))
+
+
+def prepare():
+    for step in loops().values():
+        step()
+
+
+def microseconds(step, count):
+    import cupy as cp
+
+    for _ in range(count // 10):
+        step()
+    cp.cuda.Device().synchronize()
+    began = time.perf_counter()
+    for _ in range(count):
+        step()
+    cp.cuda.Device().synchronize()
+    return (time.perf_counter() - began) / count * 1e6
+
+
+@cache
+def minimal_collector():
+    with tempfile.TemporaryDirectory() as folder:
+        library, source = Path(folder, "minimal_cupti.so"), Path(__file__).with_name("minimal_cupti.c")
+        subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", library, source, cupti.find()], check=True)
+        return ctypes.CDLL(library)
+
+
+def torch_profiler(**options):
+    from torch.profiler import ProfilerActivity, profile
+
+    return profile(activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA], **options)
+
+
+@contextmanager
+def recording(profiler):
+    launches = sum(ITERATIONS.values())
+    if profiler == FLOOR:
+        minimal_collector().start()
+        yield
+        assert minimal_collector().stop() > launches
+    elif profiler in (TRACE, DEFAULT):
+        with kp.profile("gpu_trace,lines" if profiler == TRACE else "default") as profile:
+            yield
+        assert not profile.warnings, profile.warnings
+        assert profile.summary()["kernel_count"] > launches
+    else:
+        is_torch = profiler in (STACKS, MEMORY)
+        with torch_profiler(with_stack=True, profile_memory=profiler == MEMORY) if is_torch else nullcontext():
+            yield
+
+
+def launch_costs(profiler):
+    with recording(profiler):
+        found = {name: microseconds(step, ITERATIONS[name]) for name, step in loops().items()}
+        found["long"] = microseconds(launcher("long_enough"), 100)
+    return found | {"after": microseconds(launcher("tiny"), ITERATIONS["RawKernel"])}
+
+
+def event_costs(profiler):
+    """Microseconds to launch a kernel and time it with a pair of CUDA events."""
+    from cupyx.profiler import benchmark
+
+    def step():
+        with kp.region("r"):
+            launcher("tiny")()
+
+    if profiler == DEFAULT:
+        with kp.profile("minimal"):
+            return {"": microseconds(step, 1000)}
+    return {"": microseconds(lambda: benchmark(launcher("tiny"), n_repeat=1000, n_warmup=0), 1) / 1000}
+
+
+def answer_times(profiler):
+    """Seconds from the end of a cell of 20,000 kernels."""
+    step, found = loops()["CuPy `a + b`"], {}
+    for answer in (tables, report) if profiler == DEFAULT else (lambda profile: profile.key_averages().table(),):
+        with kp.profile() if profiler == DEFAULT else torch_profiler() as profile:
+            for _ in range(20_000):
+                step()
+            ended = time.perf_counter()
+        answer(profile)
+        found["report" if answer is report else "tables"] = time.perf_counter() - ended
+    return found
+
+
+def tables(profile):
+    return profile.summary(), profile.tree(), profile.lines(), profile.kernels(), profile.copies()
+
+
+def report(profile):
+    frontend.current = frontend.Frontend(print, shows_html=True)
+    assert "text/html" in profile._repr_mimebundle_()
+
+
+def peak_bytes():
+    """Resident, since the last call."""
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
+    Path("/proc/self/clear_refs").write_text("5")
+    return peak
+
+
+def large_profile(kernels):
+    """Kernels missing, seconds to the report, and bytes a kernel at the end of the cell and at the peak."""
+    for count in (1000, kernels):
+        peak_bytes()
+        step, before = launcher("tiny"), peak_bytes()
+        with kp.profile() as profile:
+            for _ in range(count):
+                step()
+            recorded, ended = peak_bytes(), time.perf_counter()
+        report(profile)
+        took_s, peak = time.perf_counter() - ended, peak_bytes()
+    missing = kernels - profile.summary()["kernel_count"]
+    return missing, took_s, (recorded - before) / kernels, (peak - before) / kernels
+
+
+def launch_rows(took):
+    def per_loop(what, most, ours, theirs):
+        for loop in ITERATIONS:
+            yield at_most(f"{what}: {loop}", most, added(took, ours, loop) / added(took, theirs, loop))
+
+    def slower(profiler, phase):
+        return 100 * added(took, profiler, phase) / took[NONE, phase]
+
+    yield from per_loop(f"Added by {TRACE}, over {STACKS}", 0.6, TRACE, STACKS)
+    yield from per_loop(f"The same, over {FLOOR}", 1.3, TRACE, FLOOR)
+    yield from per_loop(f"Added by {DEFAULT}, over {MEMORY}", 0.9, DEFAULT, MEMORY)
+    yield at_most(f"Kernels of {np.median(took[NONE, 'long']):.0f} µs, % slower", 1, slower(DEFAULT, "long"))
+    yield beside(f"… under {FLOOR}", slower(FLOOR, "long"))
+    yield at_most("Launches after a profile, % slower", 3, slower(DEFAULT, "after"), 1)
+    yield beside("… after torch.profiler", slower(STACKS, "after"), 1)
+
+
+def answer_rows(pools, rounds):
+    events = take_turns({name: pools[name] for name in (DEFAULT, NONE)}, event_costs, rounds)
+    yield beside("A launch timed by events, over `cupyx.profiler.benchmark`", events[DEFAULT, ""] / events[NONE, ""])
+    pools[DEFAULT].submit(answer_times, DEFAULT).result()
+    took = take_turns({name: pools[name] for name in (DEFAULT, STACKS)}, answer_times, min(rounds, 3), warm_up=0)
+    torch_s = took[STACKS, "tables"]
+    yield at_least(
+        "20,000 kernels: times sooner to the tables than torch.profiler", 40, torch_s / took[DEFAULT, "tables"]
+    )
+    yield at_least("… to the full report", 8, torch_s / took[DEFAULT, "report"])
+    yield beside("… torch.profiler's seconds", torch_s)
+
+
+def size_rows(ten_million):
+    missing, took_s, recorded, peak = in_new_process(large_profile, 10**6)
+    yield at_most("A million kernels: missing", 0, [missing], 0)
+    yield at_most("… seconds to the report", 2, [took_s])
+    yield at_most("… bytes each at the peak", 150, [peak], 0)
+    yield beside("… bytes each while recording", [recorded], 0)
+    if ten_million:
+        missing, more_s, _, more_peak = in_new_process(large_profile, 10**7)
+        yield at_most("Ten million: missing", 0, [missing], 0)
+        yield at_most("… time to the report, over a million's", 12, [more_s / took_s], 1)
+        yield at_most("… memory, over a million's", 12, [10 * more_peak / peak], 1)
+
+
+def added(took, profiler, loop):
+    return took[profiler, loop] - took[NONE, loop]
+
+
+def measure(rounds, ten_million):
+    with processes(PROFILERS, prepare) as pools:
+        took = take_turns(pools, launch_costs, rounds)
+        print_table(
+            ["Microseconds per iteration", *ITERATIONS],
+            [
+                (NONE, *(spread(took[NONE, loop]) for loop in ITERATIONS)),
+                *(
+                    (f"added by {name}", *(spread(added(took, name, each)) for each in ITERATIONS))
+                    for name in PROFILERS[1:]
+                ),
+            ],
+        )
+        rows = chain(launch_rows(took), answer_rows(pools, rounds), size_rows(ten_million))
+        print_table(["On a GPU", "Target", "Measured", "Met"], rows)

@@ -1,0 +1,59 @@
+"""Processes that take turns, round after round, so that a slow spell of the machine falls on all of them."""
+
+import multiprocessing
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+
+
+@contextmanager
+def processes(names, prepare=int):
+    """One for each name, started together."""
+    with ExitStack() as stack:
+        context = multiprocessing.get_context("spawn")
+        pools = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in names}
+        for started in [pool.submit(prepare) for pool in pools.values()]:
+            started.result()
+        yield pools
+
+
+def in_new_process(function, *arguments):
+    with processes([""]) as pools:
+        return pools[""].submit(function, *arguments).result()
+
+
+def take_turns(pools, measure, rounds, warm_up=1):
+    """`measure(name)` gives a dict. The result has an array for each name and key."""
+    found = defaultdict(list)
+    for _ in range(warm_up + rounds):
+        for name, pool in pools.items():
+            for key, value in pool.submit(measure, name).result().items():
+                found[name, key].append(value)
+    return {key: np.array(values[warm_up:]) for key, values in found.items()}
+
+
+def spread(values, digits=2):
+    if len(values) == 1:
+        return f"{values[0]:.{digits}f}"
+    low, median, high = np.percentile(values, [25, 50, 75])
+    return f"{median:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+
+
+def at_most(what, most, values, digits=2):
+    return what, f"≤ {most}", spread(values, digits), "yes" if np.median(values) <= most else "**no**"
+
+
+def at_least(what, least, values):
+    return what, f"≥ {least}", spread(values, 0), "yes" if np.median(values) >= least else "**no**"
+
+
+def beside(what, values, digits=2):
+    return what, "", spread(values, digits), ""
+
+
+def print_table(headings, rows):
+    print(f"\n| {' | '.join(headings)} |\n|---|{'---:|' * (len(headings) - 1)}")
+    for row in rows:
+        print(f"| {' | '.join(row).replace('  ', ' ')} |", flush=True)
