@@ -142,7 +142,7 @@ def _objects(events: Correlated, stages: list[str]) -> list[str]:
     trace = events.trace
     lines = [f"{'Object Type':<24} Creations Destructions     Bytes made    Bytes freed   Of the first rank only."]
     if not is_log(trace) and not len(trace.allocations):
-        return [*lines, "", "This profile holds no allocations."]
+        return [*lines, "", "This profile lists no allocations."]
     table = objects(trace)
     for number, stage in enumerate(stages):
         lines += _heading(number, stage)
