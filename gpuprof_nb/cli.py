@@ -131,6 +131,9 @@ def _compare(options: argparse.Namespace) -> int:
     _say(compare(*profiles).text())
     if options.fail_over is None:
         return 0
+    for path, profile in zip((options.a, options.b), profiles, strict=True):
+        if failure := profile._trace.info.failure:
+            raise ProfileError(f"--fail-over needs whole runs, and {path} ended early, by {failure}.")
     before_s, after_s = (each.summary()["wall_s"] for each in profiles)
     if not (before_s > 0 and after_s > 0):
         raise ProfileError("--fail-over needs a wall time in both profiles.")

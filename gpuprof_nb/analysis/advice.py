@@ -17,7 +17,8 @@ def advice(events: Correlated, rank: int | None = None, reduce: str | None = Non
     if not trace.totals:
         return tables.table(events, "findings", rank, reduce)
     tables.check_ranks(trace, rank, reduce)
-    made = [tables.table(events, "findings", rank, reduce)] if "findings" in trace.totals or len(trace.calls) else []
+    has_events = bool(len(trace.calls) or len(trace.allocations) or trace.info.out_of_memory)
+    made = [tables.table(events, "findings", rank, reduce)] if "findings" in trace.totals or has_events else []
     regions, copies = (tables.table(events, name, rank) for name in ("regions", "copies"))
     supported = _from_totals(Stated(trace, regions, copies, rank, has_own_findings=bool(made)))
     parts = [each for each in (*made, supported) if len(each)]

@@ -1,6 +1,5 @@
 """Two profiles side by side."""
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import pandas as pd
 from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.advice import advice
 from gpuprof_nb.analysis.correlate import Correlated
-from gpuprof_nb.analysis.places import Places
+from gpuprof_nb.analysis.places import Places, without_cell_numbers, without_comment
 
 COLUMNS = ("section", "name", "path", "metric", "a", "b", "change", "noise", "verdict")
 _TOTALS = (
@@ -48,7 +47,7 @@ class _Side:
         }
         known |= {(file, line): text for file, line, text in zip(lines.file, lines.line, lines.source, strict=True)}
         places = sorted(known)
-        bare = (_without_comment(known[file, line]) or f"{file.rpartition('/')[2]}:{line}" for file, line in places)
+        bare = (without_comment(known[file, line]) or f"{file.rpartition('/')[2]}:{line}" for file, line in places)
         return dict(zip(places, _numbered(bare), strict=True))
 
     @property
@@ -65,9 +64,13 @@ class _Side:
 
     def tree(self, name: str) -> pd.DataFrame:
         table = tables.table(self.events, name)
-        # A cell's own row has its number, which differs at every run.
-        paths: list[Any] = [tuple(re.sub(r"^Cell \[\d+\].*", "the cell", each) for each in path) for path in table.path]
+        paths: list[Any] = list(map(without_cell_numbers, table.path))
         return table.assign(path=paths, name=[path[-1] for path in paths], key=_numbered(paths))
+
+    def misses(self, other: "_Side", *components: str) -> bool:
+        """Whether it could not have seen what these components showed the other."""
+        own, theirs = self.events.trace, other.events.trace
+        return any(theirs.measured(each) and not own.measured(each) for each in components)
 
     @property
     def sample_period_s(self) -> float:
@@ -75,33 +78,41 @@ class _Side:
 
 
 def compare(first: Correlated, second: Correlated) -> pd.DataFrame:
-    """A row for each thing and metric. What only one profile has is 0 in the other."""
+    """A row for each thing and metric. What only one profile has is 0 in the other, or NaN if that could not see it."""
     sides = a, b = _Side(first), _Side(second)
     period_s, renamed = max(a.sample_period_s, b.sample_period_s), _edited_lines(a, b)
     regions = [each.tree("regions") for each in sides]
     is_annotated = any((~each.kind.isin(["kernel", "copy"]) | (each.depth > 0)).any() for each in regions)
     has_calls = not is_annotated and all(each.events.trace.measured("lines") for each in sides)
     trees = [each.tree("calls") for each in sides] if has_calls else regions
+    kernels = [_keyed(tables.table(each.events, "kernels"), "name") for each in sides]
+    lines = [_by_line(each, each.every_line, renamed) for each in sides]
+    transfers = [_transfers(each, renamed) for each in sides]
+    gpu, memory = ("gpu_trace",), ("host_memory", "device_memory")
+
+    def blind(both: list[pd.DataFrame], *components: str) -> list[bool]:
+        """Another tool's file need not have such a table at all."""
+        pairs = zip(sides, sides[::-1], both, strict=True)
+        return [
+            own.misses(other, *components) or bool(own.events.trace.info.origin and table.empty)
+            for own, other, table in pairs
+        ]
+
+    totals, peaks = [pd.DataFrame([{**each.totals, "key": "", "name": ""}]) for each in sides], list(map(_peaks, sides))
     parts = [
-        _rows("total", [pd.DataFrame([{**each.totals, "key": "", "name": ""}]) for each in sides], _TOTALS),
-        _depth_first(_rows("region", trees, ("host_s", "device_s", "count"), period_s * has_calls)),
-        _rows("kernel", [_keyed(tables.table(each.events, "kernels"), "name") for each in sides], ("total_s", "count")),
-        _rows(
-            "line",
-            [_by_line(each, each.every_line, renamed) for each in sides],
-            ("host_s", "device_s", "kernels"),
-            period_s,
+        _rows("total", totals, blind(totals), _TOTALS),
+        _depth_first(_rows("region", trees, blind(trees, *gpu), ("host_s", "device_s", "count"), period_s * has_calls)),
+        _rows("kernel", kernels, blind(kernels, *gpu), ("total_s", "count")),
+        _rows("line", lines, blind(lines, "lines"), ("host_s", "device_s", "kernels"), period_s),
+        _rows("transfer", transfers, blind(transfers, *gpu), ("bytes", "count", "host_s", "device_s")),
+        _rows("memory", peaks, blind(peaks, *memory), ("peak_bytes",)),
+        _findings(
+            [_keyed(advice(each.events), "rule") for each in sides],
+            blind(transfers, *gpu, "lines"),
+            blind(peaks, *memory),
         ),
-        _rows("transfer", [_transfers(each, renamed) for each in sides], ("bytes", "count", "host_s", "device_s")),
-        _rows("memory", [_peaks(each) for each in sides], ("peak_bytes",)),
-        _findings([_keyed(advice(each.events), "rule") for each in sides]),
     ]
     return pd.DataFrame([row for part in parts for row in part], columns=COLUMNS)
-
-
-def _without_comment(source: str) -> str:
-    code = re.sub(r"""("[^"]*"|'[^']*')|#.*""", lambda found: found[1] or "", source)
-    return " ".join(code.split())
 
 
 def _numbered(keys: Iterable[Any]) -> list[Any]:
@@ -150,15 +161,20 @@ def _pairs(both: list[pd.DataFrame]) -> Iterator[tuple[dict[Any, Any], dict[Any,
     return ((old.get(key, {}), new.get(key, {})) for key in {**old, **new})
 
 
-def _rows(section: str, both: list[pd.DataFrame], metrics: Iterable[str], period_s: float = 0) -> list[tuple[Any, ...]]:
+def _rows(
+    section: str, both: list[pd.DataFrame], blind: list[bool], metrics: Iterable[str], period_s: float = 0
+) -> list[tuple[Any, ...]]:
     # A profile that measured none of a metric did not find it to be 0.
-    absent = [{name: np.nan if len(each) and each[name].isna().all() else 0.0 for name in metrics} for each in both]
+    absent = [
+        {name: np.nan if is_blind or (len(each) and each[name].isna().all()) else 0.0 for name in metrics}
+        for each, is_blind in zip(both, blind, strict=True)
+    ]
     rows = []
     for old, new in _pairs(both):
         for metric in metrics:
             a, b = (float(row.get(metric, none[metric])) for row, none in zip((old, new), absent, strict=True))
             noise = _noise(metric, old, new, max(a, b), period_s)
-            verdict = "new" if not old else "gone" if not new else _verdict(metric, b - a, noise)
+            verdict = _verdict(metric, b - a, noise) if (old and new) or np.isnan(b - a) else "gone" if old else "new"
             shown = new or old
             rows.append((section, shown["name"], shown.get("path", ()), metric, a, b, b - a, noise, verdict))
     return [row for row in rows if (row[4] > 0 or row[5] > 0)]
@@ -190,17 +206,14 @@ def _depth_first(rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
     return sorted(rows, key=lambda row: [first.get(row[2][: end + 1], 0) for end in range(len(row[2]))])
 
 
-def _findings(both: list[pd.DataFrame]) -> Iterator[tuple[Any, ...]]:
+def _findings(both: list[pd.DataFrame], blind: list[bool], blind_to_memory: list[bool]) -> Iterator[tuple[Any, ...]]:
     for old, new in _pairs(both):
-        a, b = (row.get("saving_s", 0.0) for row in (old, new))
-        yield (
-            "finding",
-            (new or old)["name"],
-            (),
-            "saving_s",
-            a,
-            b,
-            b - a,
-            np.nan,
-            "new" if not old else "gone" if not new else "stays",
+        rule = (new or old)["name"]
+        unseen = {"memory_growth": blind_to_memory, "out_of_memory": [False] * 2, "imbalance": [False] * 2}.get(
+            rule, blind
         )
+        a, b = (
+            row.get("saving_s", np.nan if is_blind else 0.0) for row, is_blind in zip((old, new), unseen, strict=True)
+        )
+        verdict = "stays" if old and new else "unmeasured" if unseen[bool(old)] else "gone" if old else "new"
+        yield "finding", rule, (), "saving_s", a, b, b - a, np.nan, verdict

@@ -1,9 +1,26 @@
 """Lines of the user's code, as reports and findings name them."""
 
 import math
+import re
 
 from gpuprof_nb.analysis.units import DASH
 from gpuprof_nb.model.trace import Trace
+
+_STRING_OR_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|#.*""")
+
+
+def without_comment(source: str) -> str:
+    return " ".join(_STRING_OR_COMMENT.sub(lambda found: found[1] or "", source).split())
+
+
+def bare_code(source: str) -> str:
+    """Without its strings too."""
+    return _STRING_OR_COMMENT.sub("", source)
+
+
+def without_cell_numbers(path: tuple[str, ...]) -> tuple[str, ...]:
+    """A cell's own row in a call tree has its number, which differs at every run."""
+    return tuple(re.sub(r"^Cell \[\d+\]( \(\d+\))?$", "the cell", each) for each in path)
 
 
 class Places:
@@ -22,3 +39,15 @@ class Places:
 
     def source(self, file: str, line: float) -> str:
         return "" if math.isnan(line) else self.files.get(file, {}).get(int(line), "").strip()
+
+    def statement(self, file: str, line: int) -> str:
+        """The bare code of all the lines that brackets join to this one."""
+        joined, depth = "", 0
+        for number, text in sorted(self.files.get(file, {}).items()):
+            code = bare_code(text)
+            joined += f" {code}"
+            depth += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
+            if depth <= 0 and number >= line:
+                break
+            joined, depth = (joined, depth) if depth > 0 else ("", 0)
+        return joined

@@ -5,44 +5,46 @@ import pandas as pd
 
 from gpuprof_nb.analysis import kernels
 from gpuprof_nb.analysis.correlate import Correlated
-from gpuprof_nb.analysis.groups import NS, factorize, nearest, sum_by, sum_known
+from gpuprof_nb.analysis.groups import NS, depths, factorize, sum_by, sum_known
+from gpuprof_nb.analysis.nodes import DEEPEST
 from gpuprof_nb.model.schema import SpanKind
-from gpuprof_nb.model.table import NONE, lookup
+from gpuprof_nb.model.table import NONE
 
 CPU = "cpu"
 _PRECISIONS = {"": "float64", "complex128": "float64", "complex64": "float32"}
 
 
 def declared_work(events: Correlated) -> pd.DataFrame:
-    """A row for each label with flops or bytes. Its time is that of the work that no inner declaration covers."""
+    """A row for each label with flops or bytes. A region's flops are all that were declared inside it."""
     trace, spans = events.trace, events.trace.spans
-    declares = (spans.flops > 0) | (spans.bytes > 0) & (spans.kind == SpanKind.KERNEL)
-    rows = np.flatnonzero(declares)
-    group, first = factorize(spans.kind[rows] == SpanKind.KERNEL, spans.label[rows], spans.dtype[rows])
+    is_kernel = spans.kind == SpanKind.KERNEL
+    rows = np.flatnonzero((spans.flops > 0) | ((spans.bytes > 0) & is_kernel))
+    group, first = factorize(is_kernel[rows], spans.label[rows], spans.dtype[rows])
     count, shown = len(first), rows[first]
-    group_of_span = np.full(len(spans), NONE)
-    group_of_span[rows] = group
-    owner = lookup(group_of_span, nearest(spans.parent, declares), NONE)
-    op_group = np.where(events.op_is_kernel, lookup(owner, events.op_span, NONE), NONE)
-    outer = lookup(owner, spans.parent[rows], NONE)
+    op_span = np.where(events.op_is_kernel, events.op_span, NONE)
+    kernel_ns, flops = sum_by(op_span, events.op_ns, len(spans)), np.nan_to_num(spans.flops)
+    gpu_of_span = np.full(len(spans) + 1, min(map(int, trace.info.device_names), default=0))
+    gpu_of_span[op_span] = trace.operations.device
+    depth = np.minimum(depths(spans.parent), DEEPEST)
+    for level in range(int(depth.max(initial=0)), 0, -1):
+        inner = np.flatnonzero(depth == level)
+        outer = spans.parent[inner]
+        np.add.at(kernel_ns, outer, kernel_ns[inner])
+        np.add.at(flops, outer, flops[inner] * ~(is_kernel[outer] & (spans.flops[outer] > 0)))
+        gpu_of_span[outer[kernel_ns[inner] > 0]] = gpu_of_span[inner[kernel_ns[inner] > 0]]
 
-    def own_ns(values: np.ndarray) -> np.ndarray:
-        return np.asarray(sum_known(group, values, count) - sum_by(outer, np.nan_to_num(values), count))
-
-    device_ns, event_ns = sum_by(op_group, events.op_ns, count), own_ns(spans.event_ns[rows])
+    device_ns, event_ns = sum_by(group, kernel_ns[rows], count), sum_known(group, spans.event_ns[rows], count)
     by_events = ~np.isnan(event_ns) & (not events.traced)
-    host_ns = own_ns((spans.end_ns - spans.start_ns)[rows].astype(np.float64))
-    gpu = np.full(count + 1, min(map(int, trace.info.device_names), default=0))
-    gpu[op_group] = trace.operations.device
+    host_ns, gpu = sum_by(group, (spans.end_ns - spans.start_ns)[rows], count), gpu_of_span[shown]
     on_gpu = (device_ns > 0) | by_events
     return pd.DataFrame(
         {
             "label": trace.texts[spans.label[shown]],
-            "is_kernel": spans.kind[shown] == SpanKind.KERNEL,
-            "device": [f"cuda:{number}" if used else CPU for number, used in zip(gpu[:-1], on_gpu, strict=True)],
+            "is_kernel": is_kernel[shown],
+            "device": [f"cuda:{number}" if used else CPU for number, used in zip(gpu, on_gpu, strict=True)],
             "precision": [_PRECISIONS.get(each, each) for each in trace.texts[spans.dtype[shown]]],
-            "flops": sum_known(group, spans.flops[rows], count),
-            "bytes": sum_known(group, np.where(spans.kind[rows] == SpanKind.KERNEL, spans.bytes[rows], np.nan), count),
+            "flops": sum_known(group, np.where(flops > 0, flops, np.nan)[rows], count),
+            "bytes": sum_known(group, np.where(is_kernel[rows], spans.bytes[rows], np.nan), count),
             "time_s": np.select([device_ns > 0, by_events], [device_ns, event_ns], host_ns) * NS,
         }
     )

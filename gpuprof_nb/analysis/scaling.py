@@ -8,6 +8,7 @@ import pandas as pd
 
 from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.places import without_cell_numbers
 from gpuprof_nb.model.table import Floats
 
 WHOLE = "wall time"
@@ -31,7 +32,7 @@ def times_by_size(runs: Mapping[float, Correlated]) -> pd.DataFrame:
             tree.device_s.gt(0) & tree.kind.eq("kernel"), tree.device_s, np.fmax(tree.host_s, tree.device_s)
         )
         for path, seconds in zip(tree.path, took_s, strict=True):
-            own = found.setdefault(tuple("the cell" if each.startswith("Cell [") else each for each in path), {})
+            own = found.setdefault(without_cell_numbers(path), {})
             own[size] = own.get(size, 0) + seconds
     first = {path: at for at, path in enumerate(found)}
     paths = sorted(found, key=lambda path: [first[path[: end + 1]] for end in range(len(path))])
@@ -53,7 +54,7 @@ def fit(sizes: Floats, times_s: Floats) -> tuple[float, float, float]:
     """Of time = constant + growing * (size / largest size) ** exponent, by least squares on relative errors."""
     known = times_s > 0
     x, y = sizes[known] / sizes.max(), times_s[known]
-    if len(y) < 2:
+    if len(y) < 2 or x.max() < _FLAT_SPREAD**2 * x.min():
         return np.nan, np.nan, np.nan
     if y.max() < _FLAT_SPREAD * y.min():
         return 0.0, float(np.median(y)), 0.0

@@ -39,6 +39,8 @@ def sweep(
             try:
                 kept[size] = _median_run(fn, size, recorder, warmup, repeats)
             except BaseException as error:
+                for each in kept.values():
+                    recent.remember(each)
                 error.add_note(f"The sweep ended at size {size}. kp.history() has the {len(kept)} sizes before it.")
                 raise
             advance(1)
@@ -50,11 +52,11 @@ def _median_run(fn: Callable[[Any], object], size: Any, recorder: Recorder, warm
         fn(size)
     driver.synchronize()
     runs, before = [], recent.history()
-    for _ in range(repeats):
-        with recorder as profile:
-            fn(size)
-        runs.append(profile)
-    median = sorted(runs, key=lambda each: each._trace.info.wall_ns)[(repeats - 1) // 2]
-    recent._profiles[:] = before  # the repeats would push the user's own profiles out
-    recent.remember(median)
-    return median
+    try:
+        for _ in range(repeats):
+            with recorder as profile:
+                fn(size)
+            runs.append(profile)
+    finally:
+        recent._profiles[:] = before  # the repeats would push the user's own profiles out
+    return sorted(runs, key=lambda each: each._trace.info.wall_ns)[(repeats - 1) // 2]

@@ -36,12 +36,19 @@ class RunInfo:
     loose_flops: float = 0.0  # logged outside any span
     link_bytes_per_s: float = 0.0  # what a pinned copy can reach, or 0 if that is not known
     ceilings: dict[str, dict[str, float]] = field(default_factory=dict)  # by device: see record/ceilings.py
+    ended_by: str = ""  # the kind of exception that ended the recorded code
     out_of_memory: list[str] = field(default_factory=list)  # after such an error: "GPU" or "host", file and line
     holders: dict[str, int] = field(default_factory=dict)  # and then, the bytes that variables led to
     ranks: int = 1
     place: list[int] = field(default_factory=list)  # of one process in a job: its rank, and how many there are
     epoch_ns: int = 0  # time 0 as the time of day, which lines ranks up; 0 if unknown
     origin: str = ""  # the tool that measured it, if not this one: "PETSc 3.15 -log_view"
+
+    @property
+    def failure(self) -> str:
+        """Why the recorded code did not run to its end, if it did not."""
+        status = self.metadata.get("exit_status") if "command" in self.metadata else None
+        return self.ended_by or (f"exit status {status}" if status else "")
 
 
 @dataclass(frozen=True, eq=False)

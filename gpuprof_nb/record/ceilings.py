@@ -8,15 +8,18 @@ import platform
 import re
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from gpuprof_nb.errors import ProfileError
 from gpuprof_nb.model.files import replacing
 
 NAMES = ("float32", "float64", "bytes")
 """Flops a second in each precision, and bytes a second."""
-_LONGEST_S = 120
+_LONGEST_S = 60
 # The probe must not be recorded itself, nor take single precision for TF32.
 _NOT_INHERITED = ("KPROFILE_", "CUDA_INJECTION", "NVTX_INJECTION", "CUPY_TF32", "TORCH_ALLOW_TF32")
 
@@ -36,16 +39,39 @@ def cpu_name() -> str:
 
 def ceilings(name: str, device: int | None) -> dict[str, float]:
     """`device` is None for the CPU."""
-    with ExitStack() as held:
-        with suppress(OSError):  # ranks that measured at the same time would each get a part
-            cache_file().parent.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(held.enter_context(cache_file().with_suffix(".lock").open("w")), fcntl.LOCK_EX)
+    if name in (known := _cached()):
+        return known[name]
+    with _one_at_a_time():
         known = _cached()
         if name not in known:
             known[name] = _measure(device)
             with suppress(ProfileError), replacing(cache_file()) as file:
                 file.write(json.dumps(known, indent=1).encode())
     return known[name]
+
+
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """Ranks that measured at the same time would each get a part of the machine."""
+    with ExitStack() as held:
+        with suppress(OSError):
+            cache_file().parent.mkdir(parents=True, exist_ok=True)
+            lock, deadline = (
+                held.enter_context(cache_file().with_suffix(".lock").open("w")),
+                time.monotonic() + _LONGEST_S,
+            )
+            while not _took(lock):
+                if time.monotonic() > deadline:
+                    raise ProfileError("another process has been measuring them for too long")
+                time.sleep(0.1)
+        yield
+
+
+def _took(lock: TextIO) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
 
 
 def _cached() -> dict[str, dict[str, float]]:

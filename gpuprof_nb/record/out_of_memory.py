@@ -3,13 +3,15 @@
 import gc
 import re
 import sys
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from traceback import walk_tb
 from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-_MOST_OBJECTS, _MOST_PER_VARIABLE, _MOST_HOLDERS = 1_000_000, 100_000, 20
+_MOST_OBJECTS, _FEWEST_PER_VARIABLE, _MOST_PER_VARIABLE, _MOST_HOLDERS = 300_000, 200, 30_000, 20
 # Through these, every object leads to every other.
 _NOT_FOLLOWED = (type, ModuleType, FunctionType, BuiltinFunctionType, FrameType)
 _SHELL_PACKAGES = ("IPython", "ipykernel", "gpuprof_nb")
@@ -17,14 +19,16 @@ _HISTORY = re.compile(r"_\d+|_oh|Out|__builtins?__")
 
 
 def describe(files: dict[str, dict[str, Any]], earlier_error: int) -> dict[str, Any]:
-    """RunInfo's `out_of_memory` and `holders`, if such an error is being handled and is not the earlier one, by id."""
+    """RunInfo's `ended_by`, `out_of_memory` and `holders`, if an error other than the earlier one is being handled."""
     error = sys.exception()
-    if error is None or id(error) == earlier_error or not (memory := _exhausted_memory(error)):
+    if error is None or id(error) == earlier_error or isinstance(error, SystemExit | GeneratorExit):
         return {}
-    try:
-        return _describe(list(walk_tb(error.__traceback__)), memory, files)
-    except Exception:  # memory is short, and the profile is worth more than the names
-        return {"out_of_memory": [memory, "", ""]}
+    ended: dict[str, Any] = {"ended_by": type(error).__name__}
+    if memory := _exhausted_memory(error) or (error.__cause__ and _exhausted_memory(error.__cause__)):
+        ended["out_of_memory"] = [memory, "", ""]
+        with suppress(Exception):  # memory is short, and the profile is worth more than the names
+            ended |= _describe(list(walk_tb(error.__traceback__)), memory, files)
+    return ended
 
 
 def _describe(frames: list[tuple[FrameType, int]], memory: str, files: dict[str, dict[str, Any]]) -> dict[str, Any]:
@@ -35,9 +39,10 @@ def _describe(frames: list[tuple[FrameType, int]], memory: str, files: dict[str,
     names_of: dict[tuple[int, int], list[str]] = {}
     budget = _MOST_OBJECTS
     for name, value in _variables([frame for frame, _ in own]):
-        reached = _reachable(value, min(budget, _MOST_PER_VARIABLE))
+        reached = _reachable(value, min(max(budget, _FEWEST_PER_VARIABLE), _MOST_PER_VARIABLE))
         budget -= len(reached)
-        for block in {_block(each, on_host=memory == "host") for each in reached} - {(0, 0)}:
+        arrays = (each for each in reached if type(each).__module__ != "builtins")
+        for block in {_block(each, on_host=memory == "host") for each in arrays} - {(0, 0)}:
             names_of.setdefault(block, []).append(name)
     held: Counter[str] = Counter()
     for (_, size), names in names_of.items():
@@ -86,11 +91,19 @@ def _reachable(value: object, most: int) -> list[object]:
             break
         if issubclass(type(each), _NOT_FOLLOWED) or _is_shells(type(each).__module__):
             continue
-        for further in gc.get_referents(each):
+        for further in _parts(each, most - len(found)):
             if id(further) not in known:
                 known.add(id(further))
                 found.append(further)
     return found
+
+
+def _parts(value: Any, most: int) -> list[object]:
+    """A huge container is not copied."""
+    for kind in (list, tuple, set, frozenset, deque):
+        if type(value) is kind:
+            return list(islice(value, most))
+    return list(islice(value.values(), most)) if type(value) is dict else gc.get_referents(value)[:most]
 
 
 def _block(value: Any, on_host: bool) -> tuple[int, int]:

@@ -50,7 +50,8 @@ def comparison_study(table: pd.DataFrame, a: RunInfo, b: RunInfo) -> Study:
         if (rules := findings["name"][findings.verdict == verdict].tolist())
     ]
     names = f"{b.name} (after) against {a.name} (before)"
-    return Study(_outcome(totals[totals.metric == "wall_s"]), names, remarks, listings, warnings=_doubts(table, a, b))
+    outcome = "Not a whole run" if a.failure or b.failure else _outcome(totals[totals.metric == "wall_s"])
+    return Study(outcome, names, remarks, listings, warnings=_doubts(table, a, b))
 
 
 def _outcome(wall: pd.DataFrame) -> str:
@@ -63,7 +64,8 @@ def _outcome(wall: pd.DataFrame) -> str:
 
 
 def _doubts(table: pd.DataFrame, a: RunInfo, b: RunInfo) -> list[str]:
-    found = []
+    sides = (("Before", a), ("After", b))
+    found = [f"{side}: it ended early, by {info.failure}." for side, info in sides if info.failure]
     if set(a.components) != set(b.components) and not (a.origin or b.origin):
         differing = ", ".join(sorted(set(a.components) ^ set(b.components)))
         found.append(f"Only one of them was recorded with {differing}, so their overheads differ.")
@@ -71,7 +73,7 @@ def _doubts(table: pd.DataFrame, a: RunInfo, b: RunInfo) -> list[str]:
         found.append("They ran on different GPUs.")
     if ((table["name"] == "first_run") & (table.section == "finding")).any():
         found.append("First-run costs, such as compiling, are part of this comparison. Profile warm runs.")
-    return found + [f"{side}: {each}" for side, info in (("Before", a), ("After", b)) for each in info.warnings]
+    return found + [f"{side}: {each}" for side, info in sides for each in info.warnings]
 
 
 def _section(name: str, rows: pd.DataFrame) -> Listing:

@@ -98,7 +98,12 @@ class Content:
     @property
     def findings_note(self) -> str:
         table = self._advice[0]
-        note = "Savings are estimates for a run without the profiler, and add up. " * bool(table.saving_s.notna().any())
+        adding = (
+            "and add up"
+            if self.events.trace.info.ranks == 1
+            else "each for its own rank: the job gains only what its slowest rank does"
+        )
+        note = f"Savings are estimates for a run without the profiler, {adding}. " * bool(table.saving_s.notna().any())
         return (note + left_out(len(table) - len(self.cards), "findings", "findings()")).strip()
 
     @property
@@ -112,13 +117,15 @@ class Content:
 
     @property
     def warnings(self) -> list[str]:
-        if not self.overhead or self._advice[1] < max(_LARGE_OVERHEAD_SHARE * self.totals["wall_s"], 1e-3):
-            return self.events.trace.info.warnings
-        large = (
-            f"The profiler's own cost is a large part of this time: {self.overhead}. "
-            "GPU times are not affected. The preset timing adds less, and minimal next to nothing."
-        )
-        return [*self.events.trace.info.warnings, large]
+        found = list(self.events.trace.info.warnings)
+        if self.overhead and self._advice[1] >= max(_LARGE_OVERHEAD_SHARE * self.totals["wall_s"], 1e-3):
+            found.append(
+                f"The profiler's own cost is a large part of this time: {self.overhead}. "
+                "GPU times are not affected. The preset timing adds less, and minimal next to nothing."
+            )
+        if self.events.trace.measured("roofline") and self.events.trace.totals:
+            found.append("There is no roofline chart, as it needs all the events of one process.")
+        return found
 
     @property
     def is_annotated(self) -> bool:

@@ -70,7 +70,9 @@ def crossover_study(names: tuple[str, str], walls: "list[pd.Series[float]]", tab
     found = crossings(table["size"].to_numpy(), table.ratio.to_numpy())
     winner, loser = names[::-1] if table.ratio.iloc[-1] < 1 else names
     remarks = [f"They change places {len(found)} times, so they are close, or the times are noisy."] * (len(found) > 1)
-    if found:
+    if (table.ratio - 1).abs().max() < _NOTABLE_SHARE:
+        figure, title, remarks = "No difference", f"{winner} and {loser} are within 5% at every size", []
+    elif found:
         figure, title = f"About size {_size(float(f'{found[-1]:.2g}'))}", f"{winner} overtakes {loser}"
     else:
         figure, title = "No crossing", f"{winner} is faster than {loser} at every size that both cover"

@@ -109,3 +109,22 @@ def test_the_command_fails_over_a_slowdown(lanczos, tmp_path, capsys):
 def test_something_else_than_a_profile():
     with pytest.raises(kp.ProfileError, match="Expected a profile or its file, not int"):
         kp.compare(1, 2)
+
+
+def test_what_the_second_could_not_see_is_not_gone():
+    with kp.profile("minimal") as bare:
+        pass
+    compared = kp.compare(replay("savings/ping_pong_slow"), bare)
+    table = compared.table().query("metric != 'wall_s'")
+    assert (set(table.verdict), table.b.isna().all()) == ({"unmeasured"}, True)
+    assert {"kernel", "line", "transfer", "memory", "finding"} < set(table.section)
+    assert "Fixed" not in compared.text()
+
+
+def test_a_run_that_raised_is_no_speed_up(notebook, tmp_path, capsys):
+    paths = [str(tmp_path / name) for name in ("whole.kprof", "raised.kprof")]
+    notebook.profile("import time; time.sleep(0.05)", f"--save {paths[0]}")
+    notebook.attempt(f"%%kprofile -q --save {paths[1]}\n1 / 0")
+    assert kp.compare(*paths).text().startswith("Not a whole run")
+    assert main(["compare", *paths, "--fail-over", "10"]) == 2
+    assert "ended early, by ZeroDivisionError" in capsys.readouterr().err

@@ -89,6 +89,7 @@ def test_messages_name_both_lines_and_fixes_suit_the_library():
         "lanczos": "0-d array",
         "scalar_sync_torch": "a tensor",
         "scalar_sync_condition": "`cp.where`",
+        "scalar_sync_mask": "Indexing by a mask",
         "pageable": "cupyx.empty_pinned",
         "pageable_copy_torch": "pin_memory",
         "repeated_upload_torch": "only if the array is unchanged",
@@ -139,17 +140,24 @@ def test_the_report_leads_with_three_findings_and_states_its_overhead(tmp_path):
 
 
 def test_host_arrays_that_pile_up_and_a_list_that_is_wanted(notebook):
-    cell = "import numpy as np\ninputs = [np.empty(1 << 20) for _ in range(12)]\nedges = []\nfor step in range(12):\n"
-    cell += f"    u = np.empty(1 << 20)  # {HOSTILE}\n    edges.append(u[:4])"
+    cell = (
+        "import numpy as np\ndef make(): return np.empty(1 << 20)\ninputs = [\n    make()\n    for _ in range(12)\n]\n"
+    )
+    cell += "edges = []\nfor step in range(12):\n"
+    cell += f"    u = np.empty(1 << 20)  # (one for each) {HOSTILE}\n    edges.append(u[:4])"
     profile = notebook.profile(cell)
-    found = only(profile.findings(), rule="memory_growth", line=6)
+    found = only(profile.findings(), rule="memory_growth")
+    assert found.line == 10
     assert ("12 blocks, 101 MB" in found.message, np.isnan(found.saving_s)) == (True, True)
     assert "<img" not in report_html(profile, "static")
 
 
 def test_after_running_out_of_memory_the_holders_are_named(notebook):
     notebook.run("import numpy as np\nclass Model:\n    def __getattr__(self, name): raise SystemExit")
-    notebook.run("model = Model()\nmodel.layers = [np.empty(30_000_000, 'u1')[:1]]")
+    notebook.run(
+        "tokens = [list(range(100_000))] * 2 + list(range(1_000_000))\n"
+        "model = Model()\nmodel.layers = [np.empty(30_000_000, 'u1')[:1]]"
+    )
     notebook.run("np.empty(20_000_000, 'u1')")
     notebook.attempt("def fails():\n    scratch = np.empty(10_000_000, 'u1')\n    raise ValueError\nfails()")
     cell = "def grow():\n    part = np.empty(5_000_000, 'u1')\n    np.empty(1 << 50, 'u1')\ngrow()"

@@ -52,7 +52,8 @@ def test_shares_are_the_least_time_over_the_time_taken(probes, tmp_path):
         **dict.fromkeys(("double", "single", "outer", "inner"), "compute"),
         **{"stream": "memory", "half": ""},
     }
-    assert only(table, label="outer").time_s == pytest.approx(only(profile.tree(), label="outer").host_self_s)
+    outer = only(profile.tree(), label="outer")
+    assert only(table, label="outer")[["flops", "time_s"]].tolist() == pytest.approx([3.01e8, outer.host_s])
     assert "cpu reached 20.0 Gflop/s in float32" in profile.text()
 
 

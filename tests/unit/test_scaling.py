@@ -69,14 +69,14 @@ def test_a_sweep_warms_up_repeats_and_keeps_the_median(capsys):
     swept = kp.sweep(solve, iter([2, 1]), warmup=2, repeats=3)
     assert calls == [2] * 5 + [1] * 5
     assert {size: each.metadata["run"] for size, each in swept.profiles.items()} == {1: 4, 2: 4}
-    assert [each.name for each in kp.history()[-3:]] == ["the user's own", "solve(2)", "solve(1)"]
+    assert kp.last().name == "the user's own"
     assert swept.table().path.tolist() == [(), ("work",)]
     assert "Sweeping solve" in capsys.readouterr().err
 
 
 def test_a_sweep_that_fails_keeps_the_sizes_before():
     with pytest.raises(ZeroDivisionError) as raised:
-        kp.sweep(lambda size: 1 / (3 - size), [1, 2, 3], name="f")
+        kp.sweep(lambda size: 1 / (3 - size), [1, 2, 3], warmup=0, name="f")
     assert "ended at size 3" in raised.value.__notes__[0]
     assert [each.name for each in kp.history()[-2:]] == ["f(1)", "f(2)"]
 

@@ -65,10 +65,11 @@ def _steady_costs(seen: Evidence, is_cold: bool) -> Iterator[Finding]:
     if not seen.events.traced:
         return
     traffic, works = Traffic(seen), host_work(seen)
-    for rule in (round_trip, repeated_upload, scalar_sync, pageable_copy):
-        yield from rule.find(seen, traffic)
+    rules = (round_trip, repeated_upload, scalar_sync, pageable_copy)
+    about_copies = [each for rule in rules for each in rule.find(seen, traffic)]
+    yield from about_copies
     yield from allocation_churn.find(seen)
-    yield from launch_bound.find(seen, traffic, works)
+    yield from launch_bound.find(seen, traffic, works, about_copies)
     yield from host_bound.find(seen, [] if is_cold else works)
 
 

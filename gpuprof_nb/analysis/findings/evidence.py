@@ -32,7 +32,7 @@ class Evidence:
         self.added_ns = overhead.added_ns(self.steps, self.recorded.blocks)
         self.unprofiled: Schedule = self.recorded.less_around(self.added_ns)
         self.line_of_frame, self._frame_of_line = factorize(self.trace.stacks.file, self.trace.stacks.line)
-        self._places = Places(self.trace)
+        self.places = Places(self.trace)
 
     @property
     def overhead_s(self) -> float:
@@ -56,7 +56,7 @@ class Evidence:
         return self.place_at(self.trace.strings[stacks.file[frame]], int(stacks.line[frame]))
 
     def place_at(self, file: str, line: int) -> Place:
-        return Place(self._places.name(file, line), file, line, self._places.source(file, line))
+        return Place(self.places.name(file, line), file, line, self.places.source(file, line))
 
     @cached_property
     def busy(self) -> Coverage:

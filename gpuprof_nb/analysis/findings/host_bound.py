@@ -36,7 +36,8 @@ def find(seen: Evidence, works: list[HostWork]) -> Iterator[Finding]:
         where, took = listed([each.name for each in places]), units.duration(float(work.by_step_ns.sum()) * NS)
         during = f"spent {took} on {where} (sampled)" if work.is_sampled else f"worked for {took} just before {where}"
         message = f"The host {during}, and the GPU was idle for {units.duration(cost_s)} of that."
-        fix = f"{seen.advice(_MOVE, places[0])}, or take it out of the loop. The saving is for all of it gone."
+        instead = "take it out of the loop" if is_repeated else "keep its result for the next run"
+        fix = f"{seen.advice(_MOVE, places[0])}, or {instead}. The saving is for all of it gone."
         own_ns = work.by_step_ns * _without_overhead(seen)
         yield Finding("host_bound", places[0], message, fix, cost_s, partial(_removed, own_ns))
 

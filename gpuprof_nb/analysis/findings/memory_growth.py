@@ -9,7 +9,7 @@ from gpuprof_nb.analysis import units
 from gpuprof_nb.analysis.findings.evidence import Evidence, costliest
 from gpuprof_nb.analysis.findings.finding import Finding
 from gpuprof_nb.model.schema import BEFORE, NEVER
-from gpuprof_nb.model.table import Ints
+from gpuprof_nb.model.table import NONE, Ints
 
 _FEWEST, _SMALLEST_BYTES = 10, 64e6
 _FIX = {
@@ -26,14 +26,29 @@ def find(seen: Evidence) -> Iterator[Finding]:
         rows = alive[at]
         size, own = float(blocks.bytes[rows].sum()), site[at[0]]
         place = seen.place(own)
-        # A comprehension makes a list that is wanted.
-        if size >= _SMALLEST_BYTES and not re.search(r"[\[({].*\bfor\b", place.source) and _goes_on(seen, own, rows):
+        if (
+            size >= _SMALLEST_BYTES
+            and not _in_comprehension(seen, blocks.stack[rows[:1]])
+            and _goes_on(seen, own, rows)
+        ):
             message = (
                 f"{place.title} leaves {units.size(size / len(rows))} more alive in "
                 f"{seen.trace.strings[blocks.space[rows[0]]]} each time round: {len(rows):,} blocks, "
                 f"{units.size(size)} by the end."
             )
             yield Finding("memory_growth", place, message, seen.advice(_FIX, place))
+
+
+def _in_comprehension(seen: Evidence, stack: Ints) -> bool:
+    """It makes a list that is wanted."""
+    stacks, frame = seen.trace.stacks, seen.events.user_frame(stack)
+    while frame[0] != NONE:
+        if re.search(
+            r"[\[({].*\bfor\b", seen.places.statement(seen.trace.strings[stacks.file[frame[0]]], stacks.line[frame[0]])
+        ):
+            return True
+        frame = seen.events.user_frame(stacks.caller[frame])
+    return False
 
 
 def _goes_on(seen: Evidence, site: int, rows: Ints) -> bool:

@@ -31,7 +31,9 @@ def find(seen: Evidence) -> Iterator[Finding]:
 
     message = f"{place.title} ran out of {memory} memory."
     message += f" Allocated here and still alive: {listed(lines, _MOST_NAMED)}." if lines else ""
-    message += f" Held: {listed(held, _MOST_NAMED)}." if held else " No variable leads to an array there."
+    message += (
+        f" Held: {listed(held, _MOST_NAMED)}." if held else " No array was found in the first items of any variable."
+    )
     names = " ".join(info.holders)
     fix = "`del` what you no longer need, or work in smaller pieces."
     fix += " `%reset -f out` clears `Out` and `_`." if "Out[" in names or "`_" in names else ""

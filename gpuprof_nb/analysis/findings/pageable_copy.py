@@ -8,12 +8,11 @@ import numpy as np
 from gpuprof_nb.analysis import units
 from gpuprof_nb.analysis.findings.evidence import Evidence, costliest
 from gpuprof_nb.analysis.findings.finding import Finding, listed
-from gpuprof_nb.analysis.findings.traffic import Traffic
+from gpuprof_nb.analysis.findings.traffic import SMALLEST_LARGE_BYTES, Traffic
 from gpuprof_nb.analysis.groups import NS, sum_by
 from gpuprof_nb.analysis.schedule import Schedule
 from gpuprof_nb.model.table import Ints
 
-_SMALLEST_BYTES = 256 << 10
 # Pinning costs more than one copy gains, so the buffer must be used again.
 _FEWEST = 3
 _SLOWEST_FINE_SHARE = 0.6
@@ -28,7 +27,7 @@ _PIN = {
 
 
 def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
-    large = traffic.bytes >= _SMALLEST_BYTES
+    large = traffic.bytes >= SMALLEST_LARGE_BYTES
     pinned_rate, basis = _pinned_rate(seen, traffic)
     pageable = np.flatnonzero(large & (~traffic.pinned | traffic.staged))
     # A library's own staging comes before the copy. The driver's overlaps it.
@@ -51,7 +50,7 @@ def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
 
 
 def _pinned_rate(seen: Evidence, traffic: Traffic) -> tuple[float, str]:
-    pinned = traffic.pinned & (traffic.bytes >= 16 * _SMALLEST_BYTES) & (traffic.gpu_ns > 0)
+    pinned = traffic.pinned & (traffic.bytes >= 16 * SMALLEST_LARGE_BYTES) & (traffic.gpu_ns > 0)
     if pinned.any():
         return float(np.median(traffic.bytes[pinned] / (traffic.gpu_ns[pinned] * NS))), "here reached"
     if seen.trace.info.link_bytes_per_s > 0:

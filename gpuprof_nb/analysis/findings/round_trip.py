@@ -13,10 +13,12 @@ from gpuprof_nb.analysis.findings.traffic import LARGEST_SCALAR_BYTES, Traffic
 from gpuprof_nb.analysis.flat_log import is_log
 from gpuprof_nb.analysis.groups import sum_by
 from gpuprof_nb.analysis.schedule import Schedule
+from gpuprof_nb.model.schema import NEVER
 from gpuprof_nb.model.table import NONE, Ints, lookup
 
 _FEWEST, _FEWEST_STATED = 3, 20
 _MOST_GROWTH = 4
+_SAME_MEMORY = 2  # surer than any other sign
 # The step that moves to the GPU is taken as one pass over the data there.
 _DEVICE_BYTES_PER_NS = 1000
 _FIX = {
@@ -37,13 +39,15 @@ def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
     )
     trips = [trip for up in ups for down in downs if (trip := _trips(seen, traffic, down, up))]
     # Each upload goes with the download that it most surely came from, and each download is used once.
-    taken, parts = np.zeros(len(traffic.step), bool), []
-    for _, down, up in sorted(trips, key=lambda each: -each[0]):
+    taken, is_sure = np.zeros((2, len(traffic.step)), bool)
+    parts = []
+    for sureness, down, up in sorted(trips, key=lambda each: -each[0]):
         if not taken[down].any() and not taken[up].any():
             taken[down] = taken[up] = True
+            is_sure[up] = sureness == _SAME_MEMORY
             parts.append(np.stack([down, up]))
     for loop in traffic.by_loop(parts):
-        yield _finding(seen, traffic, loop)
+        yield _finding(seen, traffic, loop, bool(is_sure[loop[0][1, 0]]))
 
 
 def from_totals(stated: Stated) -> Iterator[Finding]:
@@ -72,25 +76,33 @@ def _trips(seen: Evidence, traffic: Traffic, downs: Ints, ups: Ints) -> tuple[fl
     down = lookup(downs, np.searchsorted(downs, ups) - 1, NONE)
     start, source = traffic.address[down], traffic.address[ups]
     same_memory = (start != 0) & (source >= start) & (source < start + traffic.bytes[down].astype(np.uint64))
-    growth = traffic.bytes[ups] / traffic.bytes[down]
-    paired = (down > np.append(NONE, ups[:-1])) & (same_memory | (np.maximum(growth, 1 / growth) <= _MOST_GROWTH))
+    growth, fetched = traffic.bytes[ups] / traffic.bytes[down], traffic.host_block(down)
+    # malloc hands a freed address out again.
+    is_kept = lookup(seen.trace.allocations.end_ns, fetched, NEVER) > seen.steps.start_ns[traffic.step[ups]]
+    same_memory &= is_kept
+    is_alike = (np.maximum(growth, 1 / growth) <= _MOST_GROWTH) | (same_memory & (fetched != NONE))
+    paired = (down > np.append(NONE, ups[:-1])) & is_alike
     down, up = down[paired], ups[paired]
     if len(up) < _FEWEST:
         return None
     if same_memory[paired].mean() > 0.5:
-        return 2, down, up
+        return _SAME_MEMORY, down, up
+    return (1 / (1 + float(np.mean(up - down))), down, up) if _is_derived(seen, traffic, down, up, ups) else None
+
+
+def _is_derived(seen: Evidence, traffic: Traffic, down: Ints, up: Ints, ups: Ints) -> bool:
+    """Whether the uploads seem to be made from the downloads before them."""
     blocks, block = seen.trace.allocations, traffic.host_block(up)
     made_since = lookup(blocks.start_ns, block, 0) > seen.steps.start_ns[traffic.step[down]]
-    unchanged = (traffic.digest[up[1:]] == traffic.digest[up[:-1]]) & (traffic.digest[up[1:]] != 0)
-    if downs[0] < ups[0]:
-        is_derived = made_since.mean() > 0.5 or unchanged.mean() < 0.5
-    else:  # the first upload cannot have come from a download, so it must have another origin than the rest
+    if ups[0] < down[0]:  # the first upload cannot have come from a download, so it must have another origin
         first = lookup(blocks.stack, traffic.host_block(ups[:1]), NONE)
-        is_derived = made_since.mean() > 0.5 and first[0] not in blocks.stack[block[made_since]]
-    return (1 / (1 + float(np.mean(up - down))), down, up) if is_derived else None
+        return bool(made_since.mean() > 0.5 and first[0] not in blocks.stack[block[made_since]])
+    unchanged = (traffic.digest[up[1:]] == traffic.digest[up[:-1]]) & (traffic.digest[up[1:]] != 0)
+    walks_through_older_data = len(np.unique(traffic.address[up])) > max(len(up) / 2, 2)
+    return bool(made_since.mean() > 0.5 or (unchanged.mean() < 0.5 and not walks_through_older_data))
 
 
-def _finding(seen: Evidence, traffic: Traffic, loop: list[Ints]) -> Finding:
+def _finding(seen: Evidence, traffic: Traffic, loop: list[Ints], is_sure: bool) -> Finding:
     down, up = np.concatenate(loop, axis=1)
     first, second = seen.place(traffic.site[down[0]]), seen.place(traffic.site[up[0]])
     others = [seen.place(site).name for each in loop[1:] for site in traffic.site[each[:, 0]]]
@@ -112,7 +124,8 @@ def _finding(seen: Evidence, traffic: Traffic, loop: list[Ints]) -> Finding:
     cost_s = seen.stalled_s(
         traffic.start_ns[both], np.concatenate([traffic.end_ns[np.where(alone, up, down)], traffic.end_ns[up]])
     )
-    again = "and uploads it again" if first == second else f"and {second.name} uploads it again"
+    again = "it again" if is_sure else "what seems to be made from it"
+    again = f"and uploads {again}" if first == second else f"and {second.name} uploads {again}"
     size, times = units.size(float(traffic.bytes[loop[0][0]].mean())), loop[0].shape[1]
     message = f"{first.title} downloads {size} {again}, {times:,} times. "
     message += f"More goes the same way on {listed(others, 4)}. " if others else ""

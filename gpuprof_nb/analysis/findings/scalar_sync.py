@@ -11,15 +11,16 @@ from gpuprof_nb.analysis.findings.finding import Finding, Place, listed
 from gpuprof_nb.analysis.findings.stated import Stated
 from gpuprof_nb.analysis.findings.traffic import LARGEST_SCALAR_BYTES, Traffic
 from gpuprof_nb.analysis.flat_log import COPY_LATENCY_S, is_flat, is_log
+from gpuprof_nb.analysis.places import bare_code
 from gpuprof_nb.analysis.schedule import Schedule
 from gpuprof_nb.model.schema import CallKind
-from gpuprof_nb.model.table import Ints, lookup
+from gpuprof_nb.model.table import Bools, Ints, lookup
 
 _FEWEST, _FEWEST_STATED = 5, 1000
 _REDUCTION = r"(Vec|BV)\w*(Dot|Norm|Max|Min|Sum|Reduce)"
 _MOST_SCAN_LAUNCHES = 8
 _CONDITION = re.compile(r"^(elif|while|assert)\b|\bif\b")
-_CONVERSION = re.compile(r"\b(float|int|bool|complex|item|get|asnumpy|cpu|tolist|print)\(")
+_SCAN_KERNEL = re.compile("scan|nonzero", re.IGNORECASE)
 _KEEP = {
     "cupy": "Keep the value on the GPU: drop `float()`, `.item()` or `.get()`, and compute with the 0-d array.",
     "torch": "Keep the value a tensor: drop `.item()` or `float()` in the loop, and read it once afterwards.",
@@ -42,15 +43,9 @@ def find(seen: Evidence, traffic: Traffic) -> Iterator[Finding]:
             f"{len(rows):,} downloads of {size} on {said} each wait for the GPU, "
             f"which then has nothing queued. It computed nothing for {units.duration(cost_s)} of the loop."
         )
-        yield Finding(
-            "scalar_sync",
-            places[0],
-            message,
-            _fix(seen, places[0]),
-            cost_s,
-            _removal(seen, traffic, loop, places),
-            rows,
-        )
+        scans = [_scans(seen, traffic, each) for each in loop]
+        fix, fixed = _fix(seen, places[0], bool(scans[0].any())), _removal(traffic, rows, np.any(scans, axis=0))
+        yield Finding("scalar_sync", places[0], message, fix, cost_s, fixed, rows)
 
 
 def from_totals(stated: Stated) -> Iterator[Finding]:
@@ -78,29 +73,29 @@ def from_totals(stated: Stated) -> Iterator[Finding]:
     )
 
 
-def _removal(seen: Evidence, traffic: Traffic, loop: list[Ints], places: list[Place]) -> Callable[[Schedule], Schedule]:
-    """A mask launches a scan before its download and a gather after it. A select needs only the second."""
-    steps, remove = seen.steps, traffic.removal(np.concatenate(loop))
-    scans = np.zeros(len(steps), bool)
-    for rows in (rows for rows, place in zip(loop, places, strict=True) if _is_mask(place)):
-        before, stack = traffic.step[rows], steps.stack[traffic.step[rows]]
-        # In a library's Python code, the kernels before a download are the work itself.
-        own = lookup(seen.trace.stacks.is_users, stack, False)
-        for _ in range(_MOST_SCAN_LAUNCHES):
-            before = np.maximum(before - 1, 0)
-            own &= (steps.stack[before] == stack) & (steps.kind[before] <= CallKind.MEMSET)
-            scans[before[own]] = True
+def _scans(seen: Evidence, traffic: Traffic, rows: Ints) -> Bools:
+    """By step. A mask launches a scan before its download and a gather after it; a select needs only the second."""
+    steps, before = seen.steps, traffic.step[rows]
+    stack, scans = steps.stack[before], np.zeros(len(steps), bool)
+    # In a library's Python code, the kernels before a download are the work itself.
+    own = lookup(seen.trace.stacks.is_users, stack, False)
+    for _ in range(_MOST_SCAN_LAUNCHES):
+        before = np.maximum(before - 1, 0)
+        own &= (steps.stack[before] == stack) & (steps.kind[before] <= CallKind.MEMSET)
+        scans[before[own]] = True
+    names = np.unique(seen.trace.operations.name[lookup(scans, steps.of_operation, False)])
+    return scans & any(map(_SCAN_KERNEL.search, seen.trace.texts[names]))
+
+
+def _removal(traffic: Traffic, rows: Ints, scans: Bools) -> Callable[[Schedule], Schedule]:
+    remove = traffic.removal(rows)
     return lambda each: remove(each).without(np.flatnonzero(scans)).less_host(each.host_ns * scans)
 
 
-def _is_mask(place: Place) -> bool:
-    return "[" in place.source and not _CONDITION.search(place.source) and not _CONVERSION.search(place.source)
-
-
-def _fix(seen: Evidence, place: Place) -> str:
+def _fix(seen: Evidence, place: Place, is_mask: bool) -> str:
     select = seen.advice(_SELECT, place)
-    if _CONDITION.search(place.source):
-        return f"A condition on a GPU value downloads it. Use {select}, or test only every few dozen iterations."
-    if _is_mask(place):
+    if is_mask:
         return f"Indexing by a mask downloads the result's size. Use {select}, which keeps the shape."
+    if _CONDITION.search(bare_code(place.source)):
+        return f"A condition on a GPU value downloads it. Use {select}, or test only every few dozen iterations."
     return seen.advice(_KEEP, place)

@@ -11,7 +11,7 @@ from gpuprof_nb.analysis.waits import is_transfer
 from gpuprof_nb.model.schema import Direction
 from gpuprof_nb.model.table import NONE, Floats, Ints, lookup
 
-LARGEST_SCALAR_BYTES = 256
+LARGEST_SCALAR_BYTES, SMALLEST_LARGE_BYTES = 256, 256 << 10
 _LONGEST_CALL_NS = 100_000  # apart from staging
 
 

@@ -12,7 +12,7 @@ class Roofline(Component):
 
 def with_ceilings(trace: Trace) -> Trace:
     """For the devices on which the declared work ran. Call it only when no recording is running."""
-    if not trace.measured(Roofline.name):
+    if not trace.measured(Roofline.name) or trace.info.ended_by == "KeyboardInterrupt":
         return trace
     from gpuprof_nb.analysis.correlate import Correlated
     from gpuprof_nb.analysis.roofline import CPU, declared_work

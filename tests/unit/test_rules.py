@@ -1,0 +1,53 @@
+"""Programs that look like a finding and are not, and the other way round."""
+
+import pytest
+
+from support.scripted import Script
+from support.tables import only
+
+SIZE, ADDRESS = 8_000_000, 1 << 40
+
+
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_an_address_that_malloc_hands_out_again_is_no_round_trip(is_kept):
+    run = Script("x = cp.asarray(h)", "y = f(x)", "h = y.get()")
+    for step in range(20):
+        block = run.allocate(1, SIZE, ADDRESS) if not (is_kept and step) else run.rows["allocations"][-1]
+        run.copy(1, "H2D", SIZE, ADDRESS, digest=step + 1)
+        run.free(block)
+        run.kernel(2, 3_000_000)
+        block = run.allocate(3, SIZE, ADDRESS)
+        run.copy(3, "D2H", SIZE, ADDRESS)
+        if not is_kept:
+            run.free(block)
+    assert run.findings().rule.tolist() == ["round_trip" if is_kept else "pageable_copy"]
+
+
+def test_snapshots_going_down_and_forcing_coming_up_are_no_round_trip():
+    run = Script("u = step(u, f)", "u.get(out=snapshots[i])", "f = cp.asarray(forcing[i])")
+    for step in range(20):
+        run.kernel(1, 3_000_000)
+        run.copy(2, "D2H", SIZE, ADDRESS + step * SIZE, pinned=True)
+        run.copy(3, "H2D", SIZE, 2 * ADDRESS + step * SIZE, digest=step + 1, pinned=True)
+    assert run.findings().empty
+
+
+@pytest.mark.parametrize("direction", ["H2D", "D2H"])
+def test_many_small_copies_are_to_be_made_at_once(direction):
+    run = Script("y = x * x", "copy(rows[i])")
+    for step in range(500):
+        run.kernel(1, 2000)
+        run.copy(2, direction, 4096, ADDRESS + step * 4096, digest=step + 1)
+    found = only(run.findings(), rule="launch_bound")
+    assert "500 of them small copies" in found.message
+    assert found.fix.startswith("Copy all the data at once")
+
+
+@pytest.mark.parametrize("source", ["losses[i] = loss", "total += float(r)  # see if it falls", "x = inv(A[i])"])
+def test_brackets_are_no_mask_and_a_comment_is_no_condition(source):
+    run = Script("r = f(x)", source)
+    for _ in range(200):
+        run.kernel(1, 20_000)
+        run.kernel(2, 2000)
+        run.copy(2, "D2H", 8, ADDRESS)
+    assert only(run.findings(), rule="scalar_sync").fix.startswith("Keep the value")
