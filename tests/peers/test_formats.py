@@ -17,6 +17,7 @@ from support.ranks import mpiexec, needs, run
 from support.recordings import FOLDER, replay
 from support.tables import only
 
+pytestmark = pytest.mark.filterwarnings("ignore:::hatchet")
 JOB = """\
 import numpy as np
 from mpi4py import MPI

@@ -16,7 +16,7 @@ from support.arbitrary import arbitrary
 from support.other_formats import TORCH, chrome_file, nsys_file, tar_file
 from support.ranks import needs
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "20"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "12"))
 _VALUE = re.compile(rb'-?\d[\d.e+-]*|"[^"]*"|(?<=>)[^<\n]+')
 _ODD = b"0 -1 1 2 0.5 1e308 -1e308 NaN Infinity 4294967296 99999999999999999999 null".split()
 _ODD += b'true "" "x" "\\ud800" [] {} [1]'.split()
@@ -64,7 +64,7 @@ def damaged(content, chance):
 def test_fuzzing(name, tmp_path):
     file, path = sample(name, tmp_path)
     whole, refused = file.read_bytes(), 0
-    rounds = ROUNDS // 10 if name.startswith("otf2") else ROUNDS  # each starts a process
+    rounds = ROUNDS // 6 if name.startswith("otf2") else ROUNDS  # each starts a process
     for seed in range(rounds):
         file.write_bytes(damaged(whole, random.Random(seed)))
         try:

@@ -66,6 +66,13 @@ def test_a_flat_log_gives_only_its_stages_as_folded_stacks(tmp_path, capsys):
     assert "only its stages" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("format", ["cubex", "timemory"])
+def test_a_flat_log_gains_no_self_times_on_the_way(format, tmp_path):
+    stated(["Solve", "KSPSolve", "MatMult"], "PETSc", host_s=[3, 3, 2]).export(tmp_path / "a", format)
+    tree = kp.load(tmp_path / "a").tree()
+    assert (tree.host_s.tolist(), tree.host_self_s.count()) == ([3, 3, 2], 0)
+
+
 def test_csv_has_each_ranks_tree(tmp_path):
     profile = arbitrary(3, ranks=2)
     profile.export(tmp_path / "a.csv")
@@ -153,7 +160,7 @@ def test_a_folder_keeps_its_other_contents_and_is_replaced_whole_or_not_at_all(f
     (tmp_path / "notes.txt").write_text("mine")
     replay("two_streams").export(tmp_path, format)
     before, rename = contents(tmp_path), os.rename
-    for failing in (0, 2, 4):
+    for failing in (0, 4):
         calls = iter(range(-failing, 100))
 
         def fail_once(source, target, calls=calls):

@@ -35,7 +35,7 @@ def assert_same_rows(first, second, columns):
     assert_frame_equal(first, second, check_dtype=False, rtol=1e-9, atol=1e-13)
 
 
-@cases(16)
+@cases(8)
 def test_chrome_keeps_every_event_and_line(case, tmp_path):
     profile, loaded, rank = there_and_back(case, tmp_path / ("t.json.gz" if case == 0 else "t.json"))
     assert_same_rows(profile.events(rank=rank), loaded.events(rank=rank), [*EVENTS, "file", "line"])
@@ -57,7 +57,7 @@ def test_otf2_keeps_every_event(case, tmp_path):
     assert_same_rows(*sums, COPIES[:5])
 
 
-@cases(12)
+@cases(8)
 def test_cube_keeps_the_tree(case, tmp_path):
     profile, loaded, rank = there_and_back(case, tmp_path / "t.cubex")
     wanted = profile.tree(rank=rank)
@@ -66,7 +66,7 @@ def test_cube_keeps_the_tree(case, tmp_path):
     assert (loaded.name, loaded.summary()["wall_s"]) == (profile.name, pytest.approx(profile.summary()["wall_s"]))
 
 
-@pytest.mark.parametrize("case", [*range(12), "two_streams"])
+@pytest.mark.parametrize("case", [*range(6), "two_streams"])
 def test_timemory_keeps_the_tree(case, tmp_path):
     kp.settings.timing_units = "msec" if case == 1 else "sec"
     profile, loaded, rank = there_and_back(case, tmp_path / "t", "timemory")

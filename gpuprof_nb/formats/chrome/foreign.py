@@ -31,7 +31,7 @@ class ForeignEvents:
         self._functions: dict[tuple[str, int], str] = {}  # the user's, by file and line
 
     def add(self, event: dict[str, Any]) -> None:
-        if not event or (phase := event["ph"]) in _ARROWS:  # TensorFlow ends its list with {}
+        if not event or (phase := event["ph"]) in _ARROWS:  # some tracers end their list with {}
             return
         event["args"] = event.get("args") or {}
         if phase == "M":

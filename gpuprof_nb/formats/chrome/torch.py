@@ -9,7 +9,7 @@ from gpuprof_nb.formats.reading.cuda_names import direction_of
 from gpuprof_nb.formats.reading.timeline import Timeline
 from gpuprof_nb.model.schema import OperationKind
 
-# In lower case. Those without a prefix are from before PyTorch 1.12.
+# In lower case. Older versions' copies, fills and calls have no prefix.
 OPERATIONS = {
     "kernel": OperationKind.KERNEL,
     **dict.fromkeys(("gpu_memcpy", "memcpy"), OperationKind.COPY),

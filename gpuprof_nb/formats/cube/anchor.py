@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import pandas as pd
 
-from gpuprof_nb.formats.cube.layout import CREATOR
+from gpuprof_nb.formats.cube.layout import CREATOR, ROWS_OVERLAP
 from gpuprof_nb.model import limits
 from gpuprof_nb.model.table import NONE, Bools, Ints
 
@@ -15,6 +15,7 @@ from gpuprof_nb.model.table import NONE, Bools, Ints
 @dataclass(frozen=True)
 class Anchor:
     creator: str
+    rows_overlap: bool
     metrics: list[Element]
     nodes: pd.DataFrame  # label, role, description, depth and parent; depth first
     rank: Ints  # of each location
@@ -35,7 +36,9 @@ def parse(text: bytes) -> Anchor:
         raise ValueError("its anchor.xml has a DOCTYPE or is not UTF-8, which no Cube file's does")
     cube = ElementTree.fromstring(text)
     metrics = cube.findall("metrics//metric")
-    return Anchor(_attribute(cube, "Creator"), metrics, _nodes(cube), *_locations(cube))
+    return Anchor(
+        _attribute(cube, "Creator"), bool(_attribute(cube, ROWS_OVERLAP)), metrics, _nodes(cube), *_locations(cube)
+    )
 
 
 def _attribute(element: Element, key: str) -> str:

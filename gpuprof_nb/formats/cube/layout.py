@@ -8,6 +8,8 @@ from gpuprof_nb.model.table import NONE, Ints
 
 INDEX_MAGIC, DATA_MAGIC = b"CUBEX.INDEX", b"CUBEX.DATA"
 CREATOR = "gpuprof_nb"
+ROWS_OVERLAP = "gpuprof_nb::rows_overlap"
+"""An attribute of a file whose self times cannot be had by subtraction."""
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ def _rows(anchor: Anchor, kind: "pd.Series[str]", figures: dict[str, Floats], ra
         for column in {"host_s", "host_max_s"} & figures.keys():
             figures[column][np.isnan(figures["host_min_s"]) & (figures[column] == 0)] = np.nan
     went = np.any([np.nan_to_num(each) != 0 for each in figures.values()], axis=0)
-    for column in {"host_s", "device_s"} & figures.keys():
+    for column in () if anchor.rows_overlap else {"host_s", "device_s"} & figures.keys():
         figures[column.removesuffix("_s") + "_self_s"] = np.maximum(_exclusive(anchor.parent, figures[column]), 0)
     if {"host_s", "count"} <= figures.keys():
         figures["host_mean_s"] = figures["host_s"] / np.where(figures["count"] > 0, figures["count"], np.nan)

@@ -13,13 +13,13 @@ from gpuprof_nb import __version__
 from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.flat_log import is_flat
-from gpuprof_nb.formats.cube.layout import CREATOR, DATA_MAGIC, INDEX_MAGIC, METRICS, Metric, row_order
+from gpuprof_nb.formats.cube.layout import CREATOR, DATA_MAGIC, INDEX_MAGIC, METRICS, ROWS_OVERLAP, Metric, row_order
 from gpuprof_nb.formats.cube.locations import Location, locations
 from gpuprof_nb.formats.progress import say
 from gpuprof_nb.formats.writing.paths import Paths, note_maxima
 from gpuprof_nb.model.files import PathLike, replacing
 from gpuprof_nb.model.table import NONE, Floats, Ints
-from gpuprof_nb.model.trace import RunInfo
+from gpuprof_nb.model.trace import Trace
 from gpuprof_nb.views.wording import printable
 
 _SPARSE = 1
@@ -40,7 +40,7 @@ def write(events: Correlated, path: PathLike) -> None:
     figures["visits"][0] = ~np.isnan(figures["wall_time"][0])
     figures = {name: values for name, values in figures.items() if not np.isnan(values).all()}
 
-    members = {"anchor.xml": _anchor(events.trace.info, list(figures), paths, places)}
+    members = {"anchor.xml": _anchor(events.trace, list(figures), paths, places)}
     for number, (name, values) in enumerate(figures.items()):
         members[f"{number}.index"], members[f"{number}.data"] = _index_and_data(METRICS[name], values, parent)
     with replacing(path) as file, tarfile.open(fileobj=file, mode="w", format=tarfile.USTAR_FORMAT) as archive:
@@ -85,17 +85,19 @@ def _index_and_data(metric: Metric, values: Floats, parent: Ints) -> tuple[bytes
     ).tobytes()
 
 
-def _anchor(info: RunInfo, metrics: list[str], paths: Paths, places: list[Location]) -> bytes:
+def _anchor(trace: Trace, metrics: list[str], paths: Paths, places: list[Location]) -> bytes:
     cube = Element("cube", version="4.4")
     SubElement(cube, "attr", key="Creator", value=f"{CREATOR} {__version__}")
     SubElement(cube, "attr", key="CUBE_CT_AGGR", value="SUM")
+    if is_flat(trace):
+        SubElement(cube, "attr", key=ROWS_OVERLAP, value="yes")
     SubElement(SubElement(cube, "doc"), "mirrors")
     listed = SubElement(cube, "metrics")
     for number, name in enumerate(metrics):
         each = METRICS[name]
         fields = {"disp_name": each.title, "uniq_name": name, "dtype": each.dtype, "uom": each.unit, "url": ""}
         _fill(SubElement(listed, "metric", id=str(number), type=each.type), **fields, descr=each.title)
-    _add_program(SubElement(cube, "program"), info.name, paths)
+    _add_program(SubElement(cube, "program"), trace.info.name, paths)
     _add_system(SubElement(cube, "system"), places)
     ElementTree.indent(cube, "")
     text = ElementTree.tostring(cube, "unicode", short_empty_elements=False)

@@ -1,6 +1,6 @@
 """A script that prints an OTF2 archive as lines of JSON: its definitions, and then batches of events.
 
-It runs in a process of its own, and imports nothing of ours: the C library can crash or spin on a damaged file.
+It runs in a process of its own, and imports nothing of ours: a fault of the C library's must not end a kernel.
 """
 
 import faulthandler
@@ -96,7 +96,7 @@ class _Location:
         self._used = self._entered = self._last_ns = 0
 
     def read(self, handle: Any, location: Any, most: int) -> None:
-        """The library can go on for ever in a file that is cut short, so no more than `most` events are read."""
+        """No more than `most` events are read, whatever the library makes of a damaged file."""
         reader = _otf2.Reader_GetEvtReader(handle, location._ref)
         if not reader:
             raise ValueError(f"the events of {location.name!r} are missing")

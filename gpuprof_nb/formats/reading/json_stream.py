@@ -10,7 +10,7 @@ from typing import Any
 from gpuprof_nb.model import limits
 
 _SPACE = re.compile(r"[\s,]*")
-# torch.profiler 2.x leaves control characters in names unescaped.
+# Tracers that print their JSON by hand leave control characters in names unescaped.
 _decode = json.JSONDecoder(strict=False).raw_decode
 # An error this close to the end of the text at hand may be a number or a word that goes on.
 _LONGEST_TOKEN = 64

@@ -13,6 +13,8 @@ COMPONENTS = {
 }
 ABSENT = "absent"
 """In our files, the `kind` of a path that the rank never took."""
+ROWS_OVERLAP = "rows_overlap"
+"""In our files, true where self times cannot be had by subtraction."""
 KOKKOS_MEMORY = "kokkos_memory"
 VERBATIM = " [gpuprof_nb/label:0]"
 """Hatchet takes what comes before such a place as it is. Out of other labels it cuts what looks like a place."""

@@ -16,7 +16,7 @@ from gpuprof_nb.errors import FileError
 from gpuprof_nb.formats.reading.json_stream import JsonStream
 from gpuprof_nb.formats.reading.streams import json_head, pieces_of
 from gpuprof_nb.formats.reading.summaries import KINDS, encodable, extra_column, from_tree, left_out
-from gpuprof_nb.formats.timemory.names import ABSENT, COMPONENTS, VERBATIM
+from gpuprof_nb.formats.timemory.names import ABSENT, COMPONENTS, ROWS_OVERLAP, VERBATIM
 from gpuprof_nb.model import limits
 from gpuprof_nb.model.table import NONE
 from gpuprof_nb.model.trace import RunInfo, Trace
@@ -41,6 +41,8 @@ def read_all(path: Path) -> list[Trace]:
     if not parts:
         raise FileError(f"{path} is timemory's, but holds no call tree with single numbers.")
     rows = _joined(parts, skipped)
+    if components[names[0]].get(ROWS_OVERLAP):
+        rows = rows.drop(columns=["host_self_s", "device_self_s"], errors="ignore")
     ranks = max(len(_by_rank(components[name])) for name in names)
     warnings = ["timemory's files hold totals and no events, so there is no timeline, and nothing is told by line."]
     info = RunInfo(name=path.name, ranks=max(ranks, 1), warnings=warnings + left_out(skipped), origin="timemory")
@@ -81,7 +83,7 @@ def _by_rank(component: dict[str, Any]) -> list[Iterator[dict[str, Any]]]:
 
 
 def _from_list(entry: dict[str, Any]) -> dict[str, Any]:
-    limits.check_depth(entry["depth"])
+    limits.check_depth(int(entry["depth"]))
     return {**entry, "prefix": _INDENT.sub("", entry["prefix"]), "own": None}
 
 
@@ -92,9 +94,9 @@ def _from_tree(roots: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         branch, depth = todo.pop()
         limits.check_depth(depth)
         node = branch["node"]
-        if node["hash"]:
+        if is_real := bool(int(node["hash"])):
             yield {**node, **node["inclusive"], "depth": depth, "own": _total(node["exclusive"])}
-        todo += [(each, depth + bool(node["hash"])) for each in reversed(branch.get("children", []))]
+        todo += [(each, depth + is_real) for each in reversed(branch.get("children", []))]
 
 
 def _total(figures: dict[str, Any]) -> Any:
