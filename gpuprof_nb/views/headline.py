@@ -28,17 +28,23 @@ class Figure:
 
 def bar_parts(report: Content) -> list[Part]:
     """None where no GPU work was seen, as the GPU's idle time is then unknown or beside the point."""
-    if report.events.trace.totals or not report.totals["device_busy_s"] > 0:
+    trace, totals = report.events.trace, report.mean_totals
+    if not totals["device_busy_s"] > 0 or not totals["wall_s"] > 0:
         return []
-    split, wall_s = wall_split(report.events.trace), report.totals["wall_s"]
-    # Otherwise the bar would seem to disagree with the tables, which sum.
-    is_hidden = report.totals["transfer_s"] > split.transfer_s * 1.01
-    parts = [
-        ("GPU kernels", "gpu", split.kernel_s),
-        ("Transfers outside kernels" if is_hidden else "Transfers", "transfer", split.transfer_s),
-        ("On-GPU copies and fills", "other", split.other_s),
-        ("GPU idle", "neutral", split.idle_s),
-    ]
+    wall_s, busy_s = totals["wall_s"], min(totals["device_busy_s"], totals["wall_s"])
+    if trace.totals:  # they do not say how kernels and transfers overlapped
+        whose = ", mean of the ranks" if trace.info.ranks > 1 else ""
+        parts = [(f"GPU busy{whose}", "gpu", busy_s), ("GPU idle", "neutral", wall_s - busy_s)]
+    else:
+        split = wall_split(trace)
+        # Otherwise the bar would seem to disagree with the tables, which sum.
+        is_hidden = totals["transfer_s"] > split.transfer_s * 1.01
+        parts = [
+            ("GPU kernels", "gpu", split.kernel_s),
+            ("Transfers outside kernels" if is_hidden else "Transfers", "transfer", split.transfer_s),
+            ("On-GPU copies and fills", "other", split.other_s),
+            ("GPU idle", "neutral", split.idle_s),
+        ]
     return [
         Part(title, tone, units.duration(took), units.share(took, wall_s), 100 * took / wall_s)
         for title, tone, took in parts
@@ -48,9 +54,9 @@ def bar_parts(report: Content) -> list[Part]:
 
 def figures(report: Content) -> list[Figure]:
     totals, time = report.totals, units.duration
-    found = []
+    found = [Figure("Ranks", *report.ranks)] if report.ranks else []
     if totals["kernel_count"] > 0:
-        mean = time(totals["kernel_s"] / totals["kernel_count"])
+        mean = time(report.mean_totals["kernel_s"] / report.mean_totals["kernel_count"])
         found.append(Figure("Kernel launches", units.whole(totals["kernel_count"]), f"mean {mean}"))
     if totals["transfer_s"] > 0 and is_log(report.events.trace):
         found.append(Figure("Timed transfers", time(totals["transfer_s"])))

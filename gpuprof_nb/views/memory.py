@@ -1,12 +1,14 @@
 """The memory view: bytes over time, who held them at the peak, and what outlived the recording."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpuprof_nb.analysis import holders
+from gpuprof_nb.analysis.by_rank import of_rank, ranks_with_events
+from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.memory import Levels, levels
 from gpuprof_nb.views import units
 from gpuprof_nb.views.content import Content
@@ -29,15 +31,28 @@ class MemoryView:
 
 
 def memory_view(report: Content, window: Window) -> MemoryView:
-    spaces = {space: each for space, each in levels(report.events.trace).items() if each.reserved.any()}
+    events, whose = _one_process(report)
+    spaces = {space: each for space, each in levels(events.trace).items() if each.reserved.any()}
     if not spaces:
-        return MemoryView([], [])
+        return MemoryView([], [each for each in [report.memory_listing()] if each.rows])
     fits = sum(len(each.time_ns) for each in spaces.values()) <= _MOST_POINTS
     most = _MOST_POINTS if fits else _KEPT_WHEN_THINNED // (2 * len(spaces))
     most = _MOST_POINTS_IN_CHOSEN_WINDOW if window.chosen else most
-    tracks = [_track(space, each, window, most) for space, each in spaces.items() if each.peak]
-    listings = [report.memory_listing(), _at_peak(report, spaces), _outlived(report)]
+    tracks = [_track(space + whose, each, window, most) for space, each in spaces.items() if each.peak]
+    holding = [_at_peak(report, events, spaces), _outlived(report, events)]
+    listings = [report.memory_listing(), *(replace(each, title=each.title + whose) for each in holding)]
     return MemoryView(tracks, [each for each in listings if each.rows])
+
+
+def _one_process(report: Content) -> tuple[Correlated, str]:
+    """Ranks do not share memory, so of several, the one with the highest peaks; and the words that name it."""
+    trace = report.events.trace
+    if trace.info.ranks == 1:
+        return report.events, ""
+    summary = trace.totals.get("summary", pd.DataFrame({"rank": []}))
+    peaks = summary.set_index("rank").filter(like="peak_bytes/").sum(axis=1).to_dict()
+    rank = max(ranks_with_events(trace), key=lambda each: peaks.get(each, 0), default=0)
+    return Correlated(of_rank(trace, rank)), f", rank {rank}"
 
 
 def _track(space: str, held: Levels, window: Window, most: int) -> dict[str, Any]:
@@ -49,10 +64,10 @@ def _track(space: str, held: Levels, window: Window, most: int) -> dict[str, Any
     }
 
 
-def _at_peak(report: Content, spaces: dict[str, Levels]) -> Listing:
+def _at_peak(report: Content, events: Correlated, spaces: dict[str, Levels]) -> Listing:
     tables, hidden = [], 0
     for space, held in spaces.items():
-        table = holders.live_at_peak(report.events, space, held)
+        table = holders.live_at_peak(events, space, held)
         hidden += max(len(table) - _MOST_HOLDERS, 0)
         rows = table.head(_MOST_HOLDERS).to_dict("records")
         if (unnamed := held.peak - table.bytes.sum()) > 0:
@@ -62,8 +77,8 @@ def _at_peak(report: Content, spaces: dict[str, Levels]) -> Listing:
     return _holder_listing(report, "Live at the peak", pd.DataFrame(tables, columns=columns), hidden)
 
 
-def _outlived(report: Content) -> Listing:
-    table = holders.outlived(report.events)
+def _outlived(report: Content, events: Correlated) -> Listing:
+    table = holders.outlived(events)
     shown = table.head(2 * _MOST_HOLDERS)
     return _holder_listing(report, "Allocated here and still alive at the end", shown, len(table) - len(shown))
 

@@ -1,12 +1,15 @@
 """The data behind the timeline. A long recording is thinned, so that its notebook stays small."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from gpuprof_nb.analysis.by_rank import of_rank, ranks_with_events
+from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import factorize
 from gpuprof_nb.analysis.intervals import Coverage
-from gpuprof_nb.analysis.lanes import Lane, lanes
+from gpuprof_nb.analysis.lanes import Lane, lanes, lanes_of_rank
 from gpuprof_nb.analysis.thinning import busy_share, fair_shares, notable_intervals, slice_edges, slice_of
 from gpuprof_nb.model.trace import Trace
 from gpuprof_nb.views.content import Content
@@ -17,6 +20,7 @@ from gpuprof_nb.views.wording import chart_label, name_and_unit
 _MOST_EVENTS = 35_000
 _MOST_EVENTS_IN_CHOSEN_WINDOW = 200_000
 _KEPT_WHEN_THINNED = 6_000
+_MOST_RANKS = 8
 _SLICES = 1_000
 _MOST_SERIES_POINTS = 3_000
 _GAUGES = {
@@ -33,6 +37,7 @@ _LANE_STYLES = {
     "region": ("Regions", "host"),
     "section": ("Sections", "pale_host"),
     "mark": ("Marks", "host"),
+    "mpi": ("MPI calls", "wait"),
     "call": ("CUDA calls", "neutral"),
     "wait": ("Waiting", "wait"),
     "kernel": ("Kernels", "gpu"),
@@ -42,7 +47,9 @@ _LANE_STYLES = {
 
 def timeline_data(report: Content, window: Window) -> dict[str, Any] | None:
     trace = report.events.trace
-    everything = lanes(report.events)
+    apart, note = _ranks_shown(report)
+    everything = [lane for rank, own in apart.items() for lane in lanes_of_rank(Correlated(own), rank)]
+    everything = everything if apart else lanes(report.events)
     if not everything:
         return None
     inside = [lane.only((lane.end_ns >= window.start_ns) & (lane.start_ns <= window.end_ns)) for lane in everything]
@@ -50,11 +57,29 @@ def timeline_data(report: Content, window: Window) -> dict[str, Any] | None:
     counts = [len(lane) for lane in inside]
     fits = sum(counts) <= (_MOST_EVENTS_IN_CHOSEN_WINDOW if window.chosen else _MOST_EVENTS)
     shares = counts if fits else fair_shares(counts, _KEPT_WHEN_THINNED)
+    series = [
+        replace(each, title=f"Rank {rank}, {each.title}")
+        for rank, own in apart.items()
+        for each in device_series(own, window, fits)
+    ]
+    series = series if apart else device_series(trace, window, fits)
     return {
-        "series": [series_data(each, window, _MOST_SERIES_POINTS) for each in device_series(trace, window, fits)],
+        "note": note,
+        "series": [series_data(each, window, _MOST_SERIES_POINTS // max(len(apart), 1)) for each in series],
         "lanes": [_lane_data(report, lane, window, most) for lane, most in zip(inside, shares, strict=True)],
         "events": sum(counts),
     }
+
+
+def _ranks_shown(report: Content) -> tuple[dict[int, Trace], str]:
+    """Each one's own events, if there are several ranks; and a note if some are left out."""
+    trace, times = report.events.trace, report.rank_times
+    ranks, note = ranks_with_events(trace) if trace.info.ranks > 1 else [], ""
+    if len(ranks) > _MOST_RANKS:
+        extremes = [] if times is None else times.ranks[[times.busy_s.argmax(), times.busy_s.argmin()]].tolist()
+        note = f"Of {len(ranks):,} ranks, these are the first{', the busiest and the least busy' * bool(extremes)}."
+        ranks = sorted(list(dict.fromkeys([*extremes, *ranks]))[:_MOST_RANKS])
+    return {rank: of_rank(trace, rank) for rank in ranks}, note
 
 
 def device_series(trace: Trace, window: Window, is_detailed: bool) -> list[Series]:

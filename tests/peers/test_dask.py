@@ -1,5 +1,7 @@
 """`%%kprofile --dask` on four real worker processes. The last test ends one of them."""
 
+from multiprocessing import forkserver
+
 import pytest
 
 import gpuprof_nb as kp
@@ -22,10 +24,16 @@ def on_each(seconds):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    from distributed import Client, LocalCluster
+    import dask
+    from distributed import Client
 
-    folder = str(tmp_path_factory.mktemp("dask"))
-    with LocalCluster(n_workers=4, local_directory=folder, **LOCAL) as cluster, Client(cluster) as client:
+    # So that the imports are done once, and not by each worker.
+    forkserver.set_forkserver_preload(["distributed", "pytest", "gpuprof_nb.api.dask_worker"])
+    forkserver.ensure_running()
+    with (
+        dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}),
+        Client(n_workers=4, local_directory=str(tmp_path_factory.mktemp("dask")), **LOCAL) as client,
+    ):
         yield client
 
 
@@ -78,7 +86,7 @@ def test_workers_in_one_process_are_one_rank(notebook, tmp_path):
 
 
 def test_a_worker_that_dies_is_named(client, notebook):
-    kp.settings.rank_timeout = 3
+    kp.settings.rank_timeout = 10
     notebook.names["doomed"] = next(at for at, each in client.scheduler_info()["workers"].items() if each["name"] == 1)
     cell = "on_each([0] * 4)\nclient.run(os._exit, 1, workers=[doomed], on_error='ignore')"
     profile = notebook.profile(cell, "--dask client")

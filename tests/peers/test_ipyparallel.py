@@ -47,7 +47,7 @@ def test_four_engines_give_the_slow_one_and_its_ratio(rc, notebook):
     before = hooks_on(rc[:])
     notebook.run(f"%%kprofile --px -o p\n{SLOW_CELL}")
     profile = notebook.names["p"]
-    check_slow_rank(profile, ("work",))
+    check_slow_rank(profile, ("work",), line=3)
     assert (profile is kp.last(), profile.name, profile.warnings) == (True, "Cell [2]", [])
     assert line_with(profile, "time.sleep")[["file", "line"]].tolist() == ["Cell [2]", 3]
     only(profile.tree(reduce="sum"), label="MPI_Allreduce", reductions=4)

@@ -38,7 +38,7 @@ def run(command, folder):
     return subprocess.run(command, env=environment(), cwd=folder, capture_output=True, text=True, timeout=240)
 
 
-def check_slow_rank(profile, path):
+def check_slow_rank(profile, path, line=None):
     """Each rank slept for FAST_S there, and one for SLOW_S. A busy machine wakes a sleeper late."""
     assert profile.summary()["ranks"] == 4
     took = [only(profile.tree(rank=rank), path=path).host_s for rank in range(4)]
@@ -46,3 +46,8 @@ def check_slow_rank(profile, path):
     row = only(profile.tree(), path=path, host_s=max(took))
     assert row.host_ratio == pytest.approx(max(took) / min(took))
     assert row.host_ratio == pytest.approx(SLOW_S / FAST_S, rel=0.2)
+    finding = only(profile.findings(), rule="imbalance")
+    assert finding.message.startswith(f"Rank {SLOW_RANK} works for")
+    assert f"in {' > '.join(path)}," in finding.message
+    assert finding.cost_s == pytest.approx(SLOW_S - FAST_S, abs=0.1)
+    assert line is None or finding.line == line

@@ -117,9 +117,9 @@ class TimeView {
   }
 }
 
-function gutterLabel({ text, y, isTitle, isTick, isShort }, top) {
+function gutterLabel({ text, y, isTitle, isTick, isShort, isWide }, top) {
   const look = isTitle ? "font-weight:600" : isTick ? "text-align:right" : "padding-left:10px";
-  const style = `top:${top + y - 8}px;width:${isShort ? GUTTER - 56 : GUTTER - 6}px;${look}`;
+  const style = `top:${top + y - 8}px;width:${isWide ? 3 * GUTTER : isShort ? GUTTER - 56 : GUTTER - 6}px;${look}`;
   return element(
     "div",
     { class: isTitle ? "kp-gutter" : "kp-gutter kp-muted", title: isTick ? null : text, style },
@@ -127,7 +127,7 @@ function gutterLabel({ text, y, isTitle, isTick, isShort }, top) {
   );
 }
 
-function timelineView(panel, { series, lanes, events }, report) {
+function timelineView(panel, { series, lanes, events, note: ranks }, report) {
   const tracks = series.map((filled) => new SeriesTrack({ title: filled.title, filled, height: 52, margin: 9 }));
   lanes.forEach((lane, at) => {
     const isNewOwner = lane.owner !== lanes[at - 1]?.owner;
@@ -138,7 +138,7 @@ function timelineView(panel, { series, lanes, events }, report) {
   const thinned = `Of ${fixed(events, 0)} events, the ${fixed(kept, 0)} that stand out are exact and the rest are merged. For all the detail of a shorter stretch, use show(start_s=, end_s=).`;
   const shading = "Events narrower than a pixel are drawn as shading: the stronger, the busier.";
   const note = kept < events ? thinned : events ? shading : "Nothing was recorded in this window.";
-  return new TimeView(panel, report, { name: "Timeline", tracks, note });
+  return new TimeView(panel, report, { name: "Timeline", tracks, note: `${ranks} ${note}`.trim() });
 }
 
 function memoryView(panel, spaces, report) {
