@@ -61,6 +61,6 @@ class Gathering:
             channel.wait(lambda: all(map(mailbox.holds, others)))
             arrived, why = {}, "did not enter this profile, or could not be reached as another rank did not"
         arrived |= {rank: (left, 0) for rank in others if rank not in arrived and (left := mailbox.take(rank))}
-        waited = "an interrupt" if self._is_hurried else f"rank_timeout, {self._timeout_s:g} s,"
-        warnings = absence(set(others) - set(arrived), f"{why}: nothing came before {waited} ended the wait")
+        waited = "before the interrupt" if self._is_hurried else f"within {self._timeout_s:g} s (see rank_timeout)"
+        warnings = absence(set(others) - set(arrived), f"{why}: nothing came {waited}")
         return parcels.unpack({0: (data, 0), **arrived}, channel.size, None, warnings)

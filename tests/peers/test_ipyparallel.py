@@ -52,7 +52,7 @@ def test_four_engines_give_the_slow_one_and_its_ratio(rc, notebook):
     assert line_with(profile, "time.sleep")[["file", "line"]].tolist() == ["Cell [2]", 3]
     only(profile.tree(reduce="sum"), label="MPI_Allreduce", reductions=4)
     assert notebook.output.count("total 4") == 4
-    assert "kp-report" in notebook.displayed[-1].get("text/html", "kp-report")
+    assert "Regions over the ranks" in notebook.displayed[-1]["text/plain"]
     assert (rc[:]["total"], "total" in notebook.names, hooks_on(rc[:])) == ([4] * 4, False, before)
 
 
@@ -93,6 +93,14 @@ def test_an_engine_that_raises_does_not_leave_us_waiting_for_those_that_need_it(
         "Rank 1: The code raised AssertionError: no good",
     ]
     only(kp.last().tree(reduce="sum"), label="work", count=3)
+
+
+def test_an_interrupt_reaches_the_engines_and_leaves_a_profile(rc, notebook):
+    stop_us = f"if world.rank == 0: os.kill({os.getpid()}, 2)"
+    cell = f"with kp.region('work'):\n    world.Barrier()\n    time.sleep(0.2)\n    {stop_us}\n    time.sleep(100)"
+    assert isinstance(notebook.attempt(f"%%kprofile -q --px\n{cell}").error_in_exec, KeyboardInterrupt)
+    assert kp.last().warnings == ["The code raised KeyboardInterrupt. Its profile ends there."]
+    only(kp.last().tree(reduce="sum"), label="work", count=4)
 
 
 def test_an_engine_that_dies_is_named(rc, notebook):

@@ -70,6 +70,10 @@ def test_messages_and_their_bytes_are_counted_on_any_communicator(job):
     assert profile.summary(reduce="sum")["counters"]["messages"] == tree[tree.depth == 0].messages.sum()
 
 
+def test_a_buffer_described_in_any_way_counts_what_mpi_delivers(job):
+    assert seen(job, "counted")[0] == seen(job, "received")[0] == [24, 64, 24, 16, 0, 3]
+
+
 def test_the_users_results_are_the_same_and_every_hook_is_gone(job):
     for name, wanted in {
         "object": True,

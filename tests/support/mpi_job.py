@@ -108,6 +108,17 @@ with kp.profile(comm=world) as p, kp.region("next"):
     pass
 keep("after_late", p)
 
+ten, every_fifth = np.ones(10), MPI.DOUBLE.Create_vector(2, 1, 5).Commit()
+forms = ([ten, (3, 2)], [ten, (None, 2), "d"], [ten, 3, 1, MPI.DOUBLE], [ten, 1, every_fifth], [None, MPI.BYTE], b"abc")
+seen["received"], status = [], MPI.Status()
+with kp.profile() as p:
+    for at, described in enumerate(forms):
+        with kp.region(str(at)):
+            MPI.COMM_SELF.Sendrecv(described, 0, recvbuf=[bytearray(80), MPI.BYTE], status=status)
+        seen["received"].append(status.Get_count(MPI.BYTE))
+every_fifth.Free()
+seen["counted"] = p.tree().query("depth == 0").sort_values("label").message_bytes.tolist()
+
 half = world.Split(rank % 2)
 with kp.profile(comm=half) as p:
     half.Free()

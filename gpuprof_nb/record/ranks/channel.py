@@ -94,7 +94,7 @@ class Channel:
 
     def send(self, data: bytes) -> bool:
         """To rank 0, and answers its questions. False if it has given up on us. If it is late, the bytes wait."""
-        if self._take(0, _QUESTION):
+        if any(self._take(0, _QUESTION) for _ in range(3)):  # MPICH sees a message only from the second probe on
             return False
         self._post(data, 0, _PROFILE)
         while (question := self.wait(partial(self._take, 0, _QUESTION))) and question[1] == _WHAT_TIME:

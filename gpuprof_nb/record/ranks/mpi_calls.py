@@ -31,7 +31,7 @@ _METHODS = (
     ("Topocomm", "", _REDUCTIONS),
     ("Request", "", _WAITS),
     ("Prequest", "", r"start(all)?"),
-    ("Message", "Message_", r"i?(recv|probe)"),
+    ("Message", "M", r"recv|probe"),
     ("Win", "", rf"{_SENDS}|fetch_and_op|compare_and_swap"),
     ("Win", "Win_", rf"{_WAITS}|fence|start|complete|post|(un)?lock(_all)?|flush\w*"),
     ("File", "File_", r"open|close|sync|i?(read|write)\w*"),
