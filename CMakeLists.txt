@@ -28,6 +28,13 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion $<$<BOOL:${GPUPROF_STRIC
 add_compile_options(-fno-semantic-interposition)
 add_compile_definitions(PY_SSIZE_T_CLEAN)
 
+# We are often loaded first, and the system's libstdc++ would then shut out the newer one that conda's libraries need.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -static-libstdc++ GPUPROF_HAS_STATIC_LIBSTDCXX)
+if(GPUPROF_HAS_STATIC_LIBSTDCXX)
+  add_link_options(-static-libstdc++ LINKER:--exclude-libs,ALL)
+endif()
+
 file(GLOB collector_sources CONFIGURE_DEPENDS gpuprof_nb/native/collector/*.cpp)
 add_library(gpuprof_collector SHARED ${collector_sources})
 target_include_directories(gpuprof_collector PUBLIC gpuprof_nb/native/collector)

@@ -22,7 +22,7 @@ _ACTIVITY = ("h2d_count", "h2d_bytes", "d2h_count", "d2h_bytes", "alloc_bytes")
 _COUNTERS = (
     "cpu_s cpu_user_s cpu_system_s cpu_utilisation peak_rss_bytes rss_bytes rss_high_water_bytes page_faults "
     "major_page_faults context_switches forced_context_switches io_read_bytes io_write_bytes cycles instructions "
-    "cache_misses branch_misses gpu_energy_j gpu_power_w mpi_s messages message_bytes reductions collective_bytes"
+    "cache_misses branch_misses gpu_energy_j gpu_power_w mpi_s messages message_bytes reductions"
 )
 OWN_COLUMNS = frozenset(
     (

@@ -24,7 +24,8 @@ CORES = ThreadPoolExecutor(os.cpu_count())
 SANITIZERS = {"address,undefined": "libasan.so", "thread": "libtsan.so"}
 # Python frees little at its exit, and a test asks for more memory than there is.
 OPTIONS = {
-    "ASAN_OPTIONS": "detect_leaks=0 allocator_may_return_null=1",
+    "ASAN_OPTIONS": "detect_leaks=0 malloc_context_size=2 allocator_may_return_null=1",
+    "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     "UBSAN_OPTIONS": "print_stacktrace=1",
     "TSAN_OPTIONS": "halt_on_error=1 allocator_may_return_null=1",
 }
@@ -38,6 +39,8 @@ TESTS = [
     "tests/unit/test_kokkos_callbacks.py::test_faults_are_warnings_beside_a_profile",
     "tests/unit/test_kokkos_callbacks.py::test_sections_metadata_and_mangled_labels",
 ]
+# These are slow, or reach little native code.
+LEFT_OUT = "not (any_nesting or bad_arguments or deep_copy)"
 # An editable install would take the import to the ordinary build.
 PYTEST = """
 import os, sys, pytest
@@ -51,7 +54,8 @@ sys.exit(pytest.main())
 def run(*command, **options):
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
     if done.returncode:
-        sys.exit(f"{done.stdout}\n{command[0]} ended with status {done.returncode}.")
+        print(done.stdout, flush=True)
+        sys.exit(f"{command[0]} ended with status {done.returncode}.")
     return done.stdout.strip()
 
 
@@ -80,8 +84,9 @@ def build(site, python, flags=(), collector=None):
             f"{each}/cu13/include" for each in importlib.util.find_spec("nvidia").submodule_search_locations
         )
         compile_library(collector, NATIVE / "collector", [*flags, *(f"-I{each}" for each in includes.split(";"))])
+    linked = [collector, f"-Wl,-rpath,{Path(collector).parent}"]
     headers = run(python, "-c", "import sysconfig; print(sysconfig.get_path('include'))")
-    compile_library(native / "_core.so", NATIVE / "python", [*flags, "-DPY_SSIZE_T_CLEAN", f"-I{headers}"], [collector])
+    compile_library(native / "_core.so", NATIVE / "python", [*flags, "-DPY_SSIZE_T_CLEAN", f"-I{headers}"], linked)
     return str(site)
 
 
@@ -91,7 +96,7 @@ def sanitize(folder, sanitizer):
     preload = [run("c++", f"-print-file-name={name}") for name in (SANITIZERS[sanitizer], "libstdc++.so")]
     env = os.environ | OPTIONS | {"PYTHONPATH": site, "LD_PRELOAD": " ".join(preload), "OPENBLAS_NUM_THREADS": "1"}
     env["PYTHONMALLOC"] = "malloc" if "address" in sanitizer else "pymalloc"
-    options = ["-q", "-s", "-p", "no:cacheprovider", f"--basetemp={folder / 'tmp'}", "-k", "not any_nesting"]
+    options = ["-qs", "-pno:cacheprovider", "-ppytest_timeout", f"--basetemp={folder / 'tmp'}", "-k", LEFT_OUT]
     said = run(sys.executable, "-P", "-c", PYTEST, *options, *TESTS, env=env, cwd=ROOT)
     print(f"{sanitizer}: {said.splitlines()[-1]}")
 

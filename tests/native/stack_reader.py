@@ -136,14 +136,17 @@ def test_the_sampler_reads_other_threads():
         while time.monotonic() < until:
             yield
 
+    def consume():
+        list(spin())
+
     with recording() as result:
-        threads = [threading.Thread(target=lambda: list(spin())) for _ in range(3)]
+        threads = [threading.Thread(target=consume) for _ in range(3)]
         for thread in threads:
             thread.start()
         for thread in threads:
             thread.join()
     samples = [(each.a, result.stack(each.stack)) for each in result.records if each.kind == SAMPLE]
-    spinning = {thread for thread, stack in samples if any(frame[1].endswith("<lambda>") for frame in stack)}
+    spinning = {thread for thread, stack in samples if any(frame[1] == consume.__qualname__ for frame in stack)}
     assert spinning == ({thread.native_id for thread in threads} if core.KNOWS_FRAMES else set())
 
 

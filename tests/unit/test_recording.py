@@ -254,3 +254,8 @@ def test_without_native_code_annotations_run_and_files_open_but_recording_is_ref
         "try: kp.profile()\nexcept kp.ProfileError as error: print(error)"
     )
     assert said.startswith("saved\nThe native collector did not load")
+
+
+def test_the_native_code_leaves_the_choice_of_libstdcxx_to_the_program():
+    loaded = python("import gpuprof_nb.native._core; print(open('/proc/self/maps').read())")
+    assert ("libgpuprof_collector" in loaded, "libstdc++" in loaded) == (True, False)
