@@ -58,9 +58,7 @@ def rank_times(trace: Trace) -> RankTimes | None:
     paths = nodes.table(
         {"node": np.arange(count, dtype=float), "is_waiting": sum_by(node, is_waiting, count)}, longest_s
     )
-    costliest = paths.path[pd.Series(longest_s[paths.node.to_numpy(int)]).nlargest(_MOST_PATHS).index]
-    wanted = {path[:end] for path in costliest for end in range(1, len(path) + 1)}
-    paths = paths[paths.path.map(wanted.__contains__).astype(bool)].reset_index(drop=True)
+    paths = costliest(paths, longest_s[paths.node.to_numpy(int)], _MOST_PATHS).reset_index(drop=True)
     row_of_node = np.full(count, NONE)
     row_of_node[paths.node.to_numpy(int)] = np.arange(len(paths))
     row = lookup(row_of_node, node, NONE)
@@ -76,6 +74,13 @@ def rank_times(trace: Trace) -> RankTimes | None:
     return RankTimes(
         ranks, paths, count - len(paths), matrix(took_s), matrix(work_s), wall_s, whole_waiting_s, busy_s, runs_tasks
     )
+
+
+def costliest(tree: pd.DataFrame, cost: Floats, most: int) -> pd.DataFrame:
+    """Those rows, with their ancestors."""
+    paths = tree.path.iloc[np.argsort(-cost, kind="stable")[:most]]
+    wanted = {path[:end] for path in paths for end in range(1, len(path) + 1)}
+    return tree[tree.path.map(wanted.__contains__).astype(bool)]
 
 
 def _waiting(parent: Ints, is_waiting: Bools, host_s: Floats, column: Ints, ranks: int) -> tuple[Floats, Floats]:

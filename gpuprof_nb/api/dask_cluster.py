@@ -37,9 +37,14 @@ class DaskRecorder:
         self._names = self._workers()
         if not self._names:
             raise BadValueError("This Dask cluster has no workers yet. Call client.wait_for_workers(1) first.")
-        self._begun = _on_each(self._names, self._begin, max(self._timeout_s, _LEAST_TO_START_S))
-        if not any(each is True for each in self._begun.values()):
-            raise ProfileError(f"No worker could start a profile: {_first_line(next(iter(self._begun.values())))}.")
+        try:
+            self._begun = _on_each(self._names, self._begin, max(self._timeout_s, _LEAST_TO_START_S))
+            if not any(each is True for each in self._begun.values()):
+                why = _first_line(next(iter(self._begun.values())))
+                raise ProfileError(f"No worker could start a profile: {why}.")
+        except BaseException:  # no stop will come, and some may begin yet
+            _on_each(self._names, partial(self._collect, {}, {}), 0)
+            raise
 
     def stop(self, cells: Mapping[str, Cell]) -> Profile:
         """`cells` are the notebook's, oldest first, by the name that their code carries."""

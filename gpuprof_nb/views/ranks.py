@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuprof_nb.analysis import units
-from gpuprof_nb.analysis.rank_times import RankTimes
+from gpuprof_nb.analysis.rank_times import RankTimes, costliest
 from gpuprof_nb.model.table import Floats
 from gpuprof_nb.views.listing import Column, Listing, left_out, measure
 
@@ -85,10 +85,8 @@ def heat_map(times: RankTimes, has_timeline: bool) -> HeatMap:
 
 
 def _rows(times: RankTimes, most: int) -> _Rows:
-    """The whole profile first. A parent is never left out before its children."""
-    paths = times.paths
-    costliest = paths.path[np.argsort(-times.took_s.max(axis=1), kind="stable")[:most]]
-    shown = paths[paths.path.isin({path[:end] for path in costliest for end in range(1, len(path) + 1)})]
+    """The whole profile first."""
+    shown = costliest(times.paths, times.took_s.max(axis=1), most)
     wholes = [("Wall time", False, times.wall_s)]
     if times.runs_tasks:
         wholes.append(("All tasks", False, times.busy_s))
@@ -99,7 +97,7 @@ def _rows(times: RankTimes, most: int) -> _Rows:
         [*labels, *("  " * depth + label for depth, label in zip(shown.depth, shown.label, strict=True))],
         [*is_waiting, *shown.is_waiting],
         np.vstack([*took_s, times.took_s[shown.index]]),
-        times.left_out + len(paths) - len(shown),
+        times.left_out + len(times.paths) - len(shown),
     )
 
 
