@@ -6,7 +6,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -50,20 +49,21 @@ class DaskRecorder:
         """`cells` are the notebook's, oldest first, by the name that their code carries."""
         homes = homes_of((cell, "".join(linecache.getlines(path))) for path, cell in cells.items())
         ranks = [address for address, begun in self._begun.items() if begun is not False]
-        ended = _on_each(ranks, partial(self._collect, cells, homes), self._timeout_s)
+        # Dask would go on trying to connect to one that has gone.
+        present = self._workers()
+        ended = _on_each(set(ranks) & set(present), partial(self._collect, cells, homes), self._timeout_s)
         arrived, failed = {}, dict[str, list[int]]()
         for rank, address in enumerate(ranks):
-            if isinstance(ended[address], tuple):
-                arrived[rank] = ended[address]
+            if isinstance(found := ended.get(address, ConnectionError()), tuple):
+                arrived[rank] = found
             else:
-                error = ended[address] if self._begun[address] is True else self._begun[address]
+                error = found if self._begun[address] is True else self._begun[address]
                 failed.setdefault(_first_line(error), []).append(rank)
         warnings = [said for why, own in failed.items() for said in absence(own, f"left no profile ({why})")]
         if len(ranks) < len(self._names):
             warnings.append("Workers that share a process are one rank here. For a rank each, use processes=True.")
-        with suppress(Exception):
-            if joined := len(set(self._workers()) - set(self._names)):
-                warnings.append(f"Workers that joined or were restarted meanwhile are left out: {joined:,}.")
+        if joined := len(set(present) - set(self._names)):
+            warnings.append(f"Workers that joined or were restarted meanwhile are left out: {joined:,}.")
         return self._order.merge(arrived, len(ranks), warnings, dask_workers=[str(self._names[each]) for each in ranks])
 
     def _workers(self) -> dict[str, Any]:

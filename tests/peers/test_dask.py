@@ -86,9 +86,8 @@ def test_workers_in_one_process_are_one_rank(notebook, tmp_path):
 
 
 def test_a_worker_that_dies_is_named(client, notebook):
-    kp.settings.rank_timeout = 10
     notebook.names["doomed"] = next(at for at, each in client.scheduler_info()["workers"].items() if each["name"] == 1)
     cell = "on_each([0] * 4)\nclient.run(os._exit, 1, workers=[doomed], on_error='ignore')"
-    profile = notebook.profile(cell, "--dask client")
-    assert profile.warnings[0].startswith("Rank 1 left no profile")
+    profile = notebook.profile(f"{cell}\nwhile doomed in client.nthreads(): time.sleep(0.01)", "--dask client")
+    assert profile.warnings[0].startswith("Rank 1 left no profile (its worker died or left)")
     only(profile.tree(reduce="sum"), label="sleep", count=3)

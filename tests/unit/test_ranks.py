@@ -9,7 +9,7 @@ import pytest
 
 import gpuprof_nb as kp
 from gpuprof_nb.analysis.by_rank import of_rank
-from gpuprof_nb.analysis.merging import named
+from gpuprof_nb.analysis.merging import named, reduced
 from gpuprof_nb.api import parcels
 from gpuprof_nb.record.ranks import clocks, launcher
 from support.recordings import replay
@@ -158,8 +158,7 @@ def test_ranks_that_keep_nobody_waiting_are_not_blamed(ranks):
 
 
 def test_many_ranks_share_columns_and_the_slow_one_still_shows():
-    usual, slow = (parcels.pack(each._trace, True) for each in waiting_for_the_slowest([1, 3], label=HOSTILE))
-    traces = [parcels.storage.from_bytes(each, "") for each in (usual, slow)]
+    traces = [reduced(each._trace, with_events=True) for each in waiting_for_the_slowest([1, 3], label=HOSTILE)]
     merged = kp.merge([kp.Profile(traces[rank == 77]) for rank in range(120)])
     page = report_html(merged)
     assert (page.count('title="Rank 77: 3.00 s"'), "longest of 3 ranks" in page, HOSTILE in page) == (2, True, False)
