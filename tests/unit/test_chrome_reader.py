@@ -1,6 +1,7 @@
 """Other tools' Chrome traces: torch.profiler's from a real GPU, and each part of the format."""
 
 import gzip
+import itertools
 import json
 
 import numpy as np
@@ -24,6 +25,11 @@ def launch(ts, correlation, name="cudaLaunchKernel", dur=1, **others):
 
 def kernel(ts, correlation, dur=5):
     return event("X", "k", ts, dur=dur, cat="kernel", args={"correlation": correlation, "device": 0, "stream": 7})
+
+
+def took_us(profile):
+    tree = profile.tree()
+    return pytest.approx(dict(zip(tree.path, tree.host_s * 1e6, strict=True)))
 
 
 def torch_text(name="stacks"):
@@ -94,8 +100,7 @@ def test_each_kind_of_event(tmp_path):
         {},
     ]
     profile = kp.load(chrome_file(tmp_path / "t.json", events))
-    took_us = dict(zip(profile.tree().path, profile.tree().host_s * 1e6, strict=True))
-    assert took_us == pytest.approx(
+    assert took_us(profile) == (
         {
             ("fetch",): 14.5,
             ("outer",): 10,
@@ -132,3 +137,63 @@ def test_a_correlation_that_two_processes_share_ties_nothing(tmp_path):
     profile = kp.load(chrome_file(tmp_path / "t.json", events))
     assert set(profile.tree().path) == {("r",), ("k",)}
     assert "which call started 1 of its 1" in profile.warnings[0]
+
+
+def test_beginnings_and_ends_in_any_order(tmp_path):
+    events = [event("B", "a", 0), event("B", "b", 10), event("E", "b", 20), event("E", "a", 100)]
+    for order in itertools.permutations(events):
+        profile = kp.load(chrome_file(tmp_path / "t.json", order))
+        assert (took_us(profile), profile.warnings) == ({("a",): 100, ("a", "b"): 10}, [])
+
+
+def test_a_kernel_that_is_a_beginning_and_an_end(tmp_path):
+    events = [event("X", "r", 0, dur=9), launch(1, 1), kernel(6, 1) | {"ph": "B"}, event("E", "k", 11)]
+    assert only(kp.load(chrome_file(tmp_path / "t.json", events)).tree(), path=("r", "k")).device_s == pytest.approx(
+        5e-6
+    )
+
+
+@pytest.mark.parametrize("phases", ["be", "SF"])
+def test_an_id_that_is_local_to_its_process(tmp_path, phases):
+    edges = zip(sorted(phases * 2, key=phases.index), (0, 5, 10, 100), (1, 2, 1, 2), strict=True)
+    events = [event(phase, "a", ts, pid=pid, id2={"local": 1}) for phase, ts, pid in edges]
+    row = only(kp.load(chrome_file(tmp_path / "t.json", events)).tree(), path=("a",))
+    assert (row.host_min_s, row.host_max_s) == pytest.approx((10e-6, 95e-6))
+
+
+def test_rounding_does_not_take_a_child_from_its_parent(tmp_path):
+    slices = [("parent", 0, 20), ("first", 1, 10), ("second", 10, 11), ("next", 30, 10), ("crosses", 31, 20)]
+    events = [event("X", name, ts, dur=dur) for name, ts, dur in slices]
+    wanted = {("parent",): 20, ("parent", "first"): 10, ("parent", "second"): 11, ("next",): 10, ("crosses",): 20}
+    assert took_us(kp.load(chrome_file(tmp_path / "t.json", events))) == wanted
+
+
+def test_a_slice_with_no_duration_had_not_ended(tmp_path):
+    events = [event("X", "a", 0), event("X", "b", 1, dur=None, args="text"), event("X", "c", 2, dur=5)]
+    profile = kp.load(chrome_file(tmp_path / "t.json", [*events, {"ph": "i", "ts": 3}], otherData=1))
+    assert took_us(profile) == {("a",): 7, ("a", "b"): 6, ("a", "b", "c"): 5, ("",): 0}
+    assert "no end in the file (2)" in profile.warnings[0]
+
+
+def test_counters_of_one_name_stay_apart(tmp_path):
+    owners = [{}, {"pid": 2}, {"id": 7}]
+    events = [event("C", "heap", 1, args={"used": at, "unit": "MB"}, **each) for at, each in enumerate(owners)]
+    profile = kp.load(chrome_file(tmp_path / "t.json", events))
+    assert profile._trace.texts[profile._trace.gauges.name].tolist() == ["heap used", "2: heap used", "heap 7 used"]
+    assert "not numbers (3)" in profile.warnings[0]
+
+
+def test_an_older_torchs_trace(tmp_path):
+    now, change = 1_615_207_264_505_000, {"Device Type": 1, "Device Id": 0, "Bytes": 512}
+    events = [
+        event("X", "aten::add", now, dur=9, cat="Operator", tid="1"),
+        launch(now + 1, 1, tid="1") | {"cat": "Runtime"},
+        kernel(now + 6, 1) | {"cat": "Kernel", "tid": "stream 7"},
+        kernel(0, 2, dur=0),
+        event("i", "[memory]", now + 3, args=change | {"Addr": 4096}),
+        event("i", "[memory]", now + 4, args=change),
+    ]
+    profile = kp.load(chrome_file(tmp_path / "t.json", events, schemaVersion=1))
+    row, totals = only(profile.tree(), path=("aten::add",)), profile.summary()
+    assert (row.device_s, row.alloc_bytes, totals["wall_s"], totals["dropped"]) == pytest.approx((5e-6, 512, 11e-6, 1))
+    assert "have no time (1); allocations and frees with no address (1)" in profile.warnings[-1]

@@ -34,5 +34,10 @@ def add_operation(timeline: Timeline, kind: OperationKind, event: dict[str, Any]
 
 def add_counter(timeline: Timeline, event: dict[str, Any], time_ns: int) -> None:
     for series, value in event["args"].items():
-        name = timeline.strings.id(f"{event['name']} {series}".strip())
-        timeline.gauges.add(name=name, time_ns=time_ns, value=float(value))
+        try:
+            level = float(value)
+        except (TypeError, ValueError):
+            timeline.left_out["values of counters that are not numbers"] += 1
+        else:
+            name = timeline.strings.id(f"{event['name']} {series}".strip())
+            timeline.gauges.add(name=name, time_ns=time_ns, value=level)

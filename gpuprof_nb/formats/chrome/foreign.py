@@ -1,11 +1,10 @@
 """Sorts another tool's events into a timeline."""
 
-from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
 from gpuprof_nb.analysis import units
-from gpuprof_nb.formats.chrome import torch
+from gpuprof_nb.formats.chrome import pairs, torch
 from gpuprof_nb.formats.chrome.events import add_counter, add_operation, nanoseconds
 from gpuprof_nb.formats.reading.assembly import assemble
 from gpuprof_nb.formats.reading.timeline import Timeline
@@ -23,7 +22,9 @@ class ForeignEvents:
         self._timeline = Timeline()
         self._count = self._overhead_ns = 0
         self._last_ns = -(2**62)
-        self._open: defaultdict[Hashable, list[tuple[dict[str, Any], int, int]]] = defaultdict(list)
+        self._pairs = pairs.Pairs()
+        self._unended: list[tuple[dict[str, Any], int, int]] = []
+        self._counter_owners: dict[str, Hashable] = {}
         self._first_change_ns: dict[str, int] = {}
         self._process_names: dict[Hashable, str] = {}
         self._thread_names: dict[Hashable, str] = {}
@@ -33,37 +34,38 @@ class ForeignEvents:
     def add(self, event: dict[str, Any]) -> None:
         if not event or (phase := event["ph"]) in _ARROWS:  # some tracers end their list with {}
             return
-        event["args"] = event.get("args") or {}
+        if not isinstance(event.get("args"), dict):
+            event["args"] = {}
+        # Older versions of torch.profiler quote a thread's number in some events and not in others.
+        for name in ("pid", "tid"):
+            if isinstance(number := event.get(name), str) and number.isdecimal():
+                event[name] = int(number)
         if phase == "M":
             self._name(event)
             return
-        if phase not in ("X", "B", "E", "b", "e", "i", "I", "n", "R", "C"):
+        if phase not in ("X", *pairs.PHASES, "i", "I", "n", "R", "C"):
             self._timeline.left_out[f"events of phase {str(phase)[:8]!r}"] += 1
             return
         self._count += 1
         time_ns = nanoseconds(event["ts"])
-        end_ns = time_ns + nanoseconds(event.get("dur", 0))
+        end_ns = time_ns + nanoseconds(event.get("dur") or 0)
         self._last_ns = max(self._last_ns, end_ns)
-        if phase == "X":
+        if phase == "X" and event.get("dur") is None:
+            self._unended.append((event, time_ns, self._count))
+        elif phase == "X":
             self._interval(event, time_ns, end_ns, self._count)
-        elif phase in ("B", "b"):
-            self._open[_pairing(event)].append((event, time_ns, self._count))
-        elif phase in ("E", "e"):
-            self._close(event, time_ns)
+        elif phase in pairs.PHASES:
+            self._pairs.add(event, time_ns, self._count)
         elif phase == "C":
-            add_counter(self._timeline, event, time_ns)
-        elif event["name"] == "[memory]":
+            self._counter(event, time_ns)
+        elif event.get("name") == "[memory]":
             torch.add_memory(self._timeline, self._thread(event), time_ns, event["args"], self._first_change_ns)
-        elif event["name"] not in _TORCH_MARKS:
+        elif event.get("name") not in _TORCH_MARKS:
             self._span(SpanKind.EVENT, event, time_ns, time_ns, self._count)
 
     def trace(self, name: str, header: dict[str, Any]) -> Trace:
         timeline = self._timeline
-        unclosed = [each for begun in self._open.values() for each in begun]
-        for event, start_ns, key in unclosed:
-            self._interval(event, start_ns, self._last_ns, key)
-        if unclosed:
-            timeline.warn(f"{len(unclosed):,} regions have no end in the file, so they last until its last event.")
+        self._close_all()
         if self._overhead_ns:
             timeline.warn(f"Host times include {units.duration(self._overhead_ns / 1e9)} of the profiler's own work.")
         for (file, line), function in self._functions.items():
@@ -86,10 +88,12 @@ class ForeignEvents:
         return assemble(timeline, None if base_ns is None else int(base_ns))
 
     def _interval(self, event: dict[str, Any], start_ns: int, end_ns: int, key: int) -> None:
-        timeline, args, category = self._timeline, event["args"], str(event.get("cat", "")).lower()
+        timeline, args, category = self._timeline, event["args"], torch.category(event)
         name = str(event.get("name", ""))
-        if event["ph"] == "b":
+        if event["ph"] in ("b", "S"):
             self._span(SpanKind.SECTION, event, start_ns, end_ns, key)
+        elif category in torch.OPERATIONS and start_ns == end_ns == 0:  # as CUPTI marks what it could not time
+            timeline.drop("GPU operations that have no time", 1)
         elif category in torch.OPERATIONS and "stream" in args and "device" in args:
             add_operation(timeline, torch.OPERATIONS[category], event, start_ns, end_ns)
         elif category in torch.CALLS and "correlation" in args:
@@ -119,15 +123,24 @@ class ForeignEvents:
         place = {"function": strings.id(function), "file": strings.id(file), "line": line, "is_users": is_users}
         self._timeline.frames.add(thread=self._thread(event), start_ns=start_ns, end_ns=end_ns, key=key, **place)
 
-    def _close(self, event: dict[str, Any], end_ns: int) -> None:
-        if begun := self._open.get(_pairing(event)):
-            first, start_ns, key = begun.pop()
-            first["args"] |= event["args"]
-            self._interval(first, start_ns, end_ns, key)
-            if not begun:
-                del self._open[_pairing(event)]
-        else:
-            self._timeline.left_out["ends of regions that never began"] += 1
+    def _counter(self, event: dict[str, Any], time_ns: int) -> None:
+        """Each process has its own counter of a name, and so has each `id`."""
+        name, process = f"{event.get('name', '')} {event.get('id', '')}".strip(), event.get("pid")
+        if self._counter_owners.setdefault(name, process) != process:
+            name = f"{process}: {name}"
+        add_counter(self._timeline, event | {"name": name}, time_ns)
+
+    def _close_all(self) -> None:
+        for event, start_ns, end_ns, key in self._pairs.slices():
+            if end_ns is None:
+                self._unended.append((event, start_ns, key))
+            else:
+                self._interval(event, start_ns, end_ns, key)
+        self._timeline.left_out["ends of regions that never began"] = self._pairs.stray_ends
+        for event, start_ns, key in self._unended:
+            self._interval(event, start_ns, self._last_ns, key)
+        if count := len(self._unended):
+            self._timeline.warn(f"Regions with no end in the file ({count:,}) last until its last event.")
 
     def _thread(self, event: dict[str, Any]) -> int:
         place = (event.get("pid"), event.get("tid"))
@@ -148,10 +161,3 @@ class ForeignEvents:
             name = self._thread_names.get((process, thread)) or f"Thread {thread}"
             names[str(number)] = f"{self._process_names.get(process, process)}: {name}" if has_several else name
         return names
-
-
-def _pairing(event: dict[str, Any]) -> Hashable:
-    """What a beginning and its end have in common."""
-    if event["ph"] in ("B", "E"):
-        return event.get("pid"), event.get("tid")
-    return event.get("cat"), event.get("name"), str(event.get("id", event.get("id2")))

@@ -45,7 +45,7 @@ def header(trace: Trace, processes: list[Process], shift_ns: int) -> dict[str, A
 
 
 def is_own(header: dict[str, Any]) -> bool:
-    return _HEADER_KEY in (header.get("otherData") or {}) and "stackFrames" in header
+    return isinstance(other := header.get("otherData"), dict) and _HEADER_KEY in other and "stackFrames" in header
 
 
 class OwnEvents:

@@ -37,6 +37,10 @@ _LIBRARIES = sys.stdlib_module_names | frozenset(_PACKAGES.split())
 _CPU, _CUDA = 0, 1
 
 
+def category(event: dict[str, Any]) -> str:
+    return str(event.get("cat", "")).lower()
+
+
 def operation(kind: OperationKind, name: str, args: dict[str, Any]) -> dict[str, Any] | None:
     """The columns that depend on the kind. None for a copy whose direction is not told."""
     if kind == OperationKind.KERNEL:
@@ -68,14 +72,18 @@ def add_memory(timeline: Timeline, thread: int, time_ns: int, args: dict[str, An
     if not on_gpu and args["Device Type"] != _CPU:
         timeline.left_out["allocations on other kinds of device"] += 1
         return
+    if "Addr" not in args:
+        timeline.left_out["allocations and frees with no address"] += 1
+        return
     name = f"cuda:{args['Device Id']}" if on_gpu else "host"
     space, size = timeline.strings.id(name), args["Bytes"]
     timeline.measured("device_memory" if on_gpu else "host_memory")
     timeline.memory.add(
         process=0, space=space, address=args["Addr"], bytes=size, thread=thread, time_ns=time_ns, pooled=int(on_gpu)
     )
-    if on_gpu:
+    # Older versions state neither total.
+    if on_gpu and "Total Reserved" in args:
         timeline.pool_levels.add(space=space, time_ns=time_ns, bytes=args["Total Reserved"])
-        if time_ns < first_ns.get(name, time_ns + 1):
-            first_ns[name] = time_ns
-            timeline.facts.setdefault("pool_bytes_at_start", {})[name] = args["Total Allocated"] - size
+    if on_gpu and "Total Allocated" in args and time_ns < first_ns.get(name, time_ns + 1):
+        first_ns[name] = time_ns
+        timeline.facts.setdefault("pool_bytes_at_start", {})[name] = args["Total Allocated"] - size

@@ -67,8 +67,7 @@ def _possible(timeline: Timeline, rows: pd.DataFrame) -> pd.DataFrame:
     if "end_ns" not in rows:
         return rows
     reversed_rows = rows.end_ns < rows.start_ns
-    timeline.left_out["events that end before they start"] += int(reversed_rows.sum())
-    timeline.facts["dropped"] = timeline.facts.get("dropped", 0) + int(reversed_rows.sum())
+    timeline.drop("events that end before they start", int(reversed_rows.sum()))
     return rows[~reversed_rows].reset_index(drop=True)
 
 

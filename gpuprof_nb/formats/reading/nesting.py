@@ -5,6 +5,9 @@ import pandas as pd
 
 from gpuprof_nb.model.table import NONE, Ints
 
+# Many tracers round a start and a duration to microseconds, so a child can seem to outlast its parent.
+_ROUNDING_NS = 1000
+
 
 def outer_first(rows: pd.DataFrame) -> pd.DataFrame:
     """Of equal intervals, the lower `key` is the outer."""
@@ -18,7 +21,10 @@ def parents(rows: pd.DataFrame) -> Ints:
     open_rows: dict[int, list[int]] = {}
     for row, thread in enumerate(rows.thread.tolist()):
         around = open_rows.setdefault(thread, [])
-        while around and (end[around[-1]] < end[row] or end[around[-1]] <= start[row]):
+        while around:
+            inside, beyond = end[around[-1]] - start[row], end[row] - end[around[-1]]
+            if inside > max(beyond, 0) and beyond <= _ROUNDING_NS:
+                break
             around.pop()
         if around:
             found[row] = around[-1]

@@ -65,6 +65,11 @@ class Timeline:
     def measured(self, *components: str) -> None:
         self.facts["components"] += [each for each in components if each not in self.facts["components"]]
 
+    def drop(self, what: str, count: int) -> None:
+        """For events that the tool itself failed to measure."""
+        self.left_out[what] += count
+        self.facts["dropped"] = self.facts.get("dropped", 0) + count
+
     def warn(self, sentence: str) -> None:
         if sentence not in self.facts["warnings"]:
             self.facts["warnings"].append(sentence)
