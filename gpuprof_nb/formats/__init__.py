@@ -42,6 +42,7 @@ _EXPECTED = (
     "a PETSc log, "
     "or Nsight Systems' SQLite export"
 )
+_ONLY_CHROME = "Only a Chrome trace is gzipped: end its name with .json.gz."
 _IN_A_FOLDER = ("*.otf2", "*.cubex")
 
 
@@ -66,6 +67,8 @@ def read_all(path: PathLike, by_magic: dict[bytes, Callable[[Path], Trace]]) -> 
 
 def export(events: Correlated, path: PathLike, format: str | None, units: Units) -> None:
     name = _by_suffix(as_path(path)) if format is None else one_of("format", format, SUFFIXES)
+    if as_path(path).suffix.lower() == ".gz" and name != "chrome":
+        raise BadValueError(_ONLY_CHROME)
     module, _, function = _WRITERS[name].rpartition(".")
     write = getattr(import_module(f"{__name__}.{module}"), function)
     write(events, path, *([units] if name == "timemory" else []))
@@ -116,7 +119,7 @@ def _head(file: Path) -> bytes:
 def _by_suffix(path: Path) -> str:
     suffix = {".gz": ".json", ".htm": ".html"}.get(path.suffix.lower(), path.suffix.lower())
     if path.suffix.lower() == ".gz" and Path(path.stem).suffix.lower() not in ("", ".json"):
-        raise BadValueError("Only a Chrome trace is gzipped: end its name with .json.gz.")
+        raise BadValueError(_ONLY_CHROME)
     for name, known in SUFFIXES.items():
         if suffix == known and suffix:
             return name

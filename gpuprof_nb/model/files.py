@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from gpuprof_nb.errors import BadTypeError, FileError, MissingFileError
+from gpuprof_nb.errors import BadTypeError, BadValueError, FileError, MissingFileError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -17,6 +17,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 def as_path(path: PathLike) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise BadTypeError(f"Expected a path, not {type(path).__name__}.")
+    if "\0" in os.fspath(path):
+        raise BadValueError(f"{os.fspath(path)!r} holds a null character, which no path can.")
     return Path(os.path.expanduser(path))
 
 

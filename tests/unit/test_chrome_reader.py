@@ -197,3 +197,17 @@ def test_an_older_torchs_trace(tmp_path):
     row, totals = only(profile.tree(), path=("aten::add",)), profile.summary()
     assert (row.device_s, row.alloc_bytes, totals["wall_s"], totals["dropped"]) == pytest.approx((5e-6, 512, 11e-6, 1))
     assert "have no time (1); allocations and frees with no address (1)" in profile.warnings[-1]
+
+
+def test_a_functions_own_time_is_not_the_cost_of_its_copies(tmp_path):
+    """An operator, as in `if loss > 0`, has no frame of its own."""
+    copied = {"correlation": 1, "device": 0, "stream": 7, "bytes": 10**8}
+    events = [
+        event("X", "train.py(3): step", 0, dur=50_000, cat="python_function"),
+        launch(10, 1, "cudaMemcpyAsync", dur=20),
+        event("X", "Memcpy HtoD (Pinned -> Device)", 20, dur=2000, cat="gpu_memcpy", args=copied),
+    ]
+    profile = kp.load(chrome_file(tmp_path / "t.json", events, schemaVersion=1))
+    assert profile.summary()["transfer_host_s"] == pytest.approx(20e-6)
+    assert only(profile.lines(), line=3, h2d_count=1).host_s == pytest.approx(0.05)
+    assert set(profile.tree("calls").label) == {"step", "copy h2d"}

@@ -195,7 +195,7 @@ def test_timemorys_folder(tmp_path, capsys):
 
 
 @needs("otf2")
-@pytest.mark.parametrize("mine", ["run/data.txt", "run.def"])
+@pytest.mark.parametrize("mine", ["run/1.def", "run/data.txt", "run.def"])
 def test_otf2_does_not_take_a_name_that_is_in_use(mine, tmp_path):
     (tmp_path / mine).parent.mkdir(exist_ok=True)
     (tmp_path / mine).write_text("mine")
@@ -226,3 +226,20 @@ def test_only_a_long_export_shows_progress(tmp_path, capsys, monkeypatch):
     shown = capsys.readouterr().err.split("\r")
     assert "-" in shown[1]
     assert shown[-1] == f"Writing a.json {'#' * 20} 100%\n"
+
+
+@needs("otf2")
+@pytest.mark.parametrize(
+    ("name", "format", "said"),
+    [
+        ("t.csv.gz", "csv", "Only a Chrome trace"),
+        ("t\0.json", None, "null character"),
+        ("t" * 300 + ".otf2", None, "too long"),
+        ("\udc80.otf2", None, "UTF-8"),
+    ],
+    ids=["gzipped", "null", "long", "bytes"],
+)
+def test_a_name_that_cannot_be_written(tmp_path, name, format, said):
+    with pytest.raises(kp.ProfileError, match=said):
+        replay("two_streams").export(tmp_path / name, format)
+    assert not list(tmp_path.iterdir())

@@ -1,5 +1,7 @@
 """Export and then load, for seeded profiles of every shape and for real ones."""
 
+from dataclasses import replace
+
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -55,6 +57,19 @@ def test_otf2_keeps_every_event(case, tmp_path):
     assert_same_rows(profile.tree(rank=rank), loaded.tree(rank=rank), [*TREE, "host_self_s", "event_s", "flops"])
     sums = (each.copies(rank=rank).groupby(COPIES[:2], as_index=False)[COPIES[2:5]].sum() for each in (profile, loaded))
     assert_same_rows(*sums, COPIES[:5])
+    if case in REAL:
+        assert loaded.summary()["drain_s"] == pytest.approx(profile.summary()["drain_s"], nan_ok=True)
+
+
+@needs("otf2")
+@pytest.mark.parametrize("name", ["t.json", "t.otf2"])
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_timeline_still_says_that_events_were_dropped(name, ranks, tmp_path):
+    trace = replay("two_streams")._trace
+    profile = kp.Profile(replace(trace, info=replace(trace.info, dropped=7)))
+    profile = kp.merge([replay("two_streams"), profile]) if ranks > 1 else profile
+    profile.export(tmp_path / name)
+    assert kp.load(tmp_path / name).summary(rank=ranks - 1)["dropped"] == 7
 
 
 @cases(8)

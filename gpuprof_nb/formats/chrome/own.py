@@ -30,6 +30,7 @@ def header(trace: Trace, processes: list[Process], shift_ns: int) -> dict[str, A
             info.body_ns + shift_ns,
             info.wall_ns + shift_ns,
             info.main_thread,
+            each.dropped,
         ]
     lines = list(zip(texts[sources.file], sources.line.tolist(), texts[sources.source], strict=True))
     facts = {"info": asdict(trace.info), "shift_ns": shift_ns, "ranks": ranks, "sources": lines}
@@ -88,7 +89,7 @@ class OwnEvents:
         epoch_ns = info["epoch_ns"] - self._facts["shift_ns"] if info["epoch_ns"] else None
         return assemble_ranks(self._timelines, info["ranks"], epoch_ns)
 
-    def _begin(self, start_ns: int, body_ns: int, wall_ns: int, main_thread: int) -> Timeline:
+    def _begin(self, start_ns: int, body_ns: int, wall_ns: int, main_thread: int, dropped: int) -> Timeline:
         timeline, info = Timeline(), self._facts["info"]
         timeline.window = (start_ns, wall_ns)
         timeline.facts = info | {
@@ -98,7 +99,7 @@ class OwnEvents:
             "warnings": list(info["warnings"]),
             "components": [each for each in info["components"] if each in _KEPT_COMPONENTS],
             "pool_bytes_at_start": {},
-            "dropped": 0 if info["ranks"] > 1 else info["dropped"],
+            "dropped": dropped,
         }
         if lost := [each for each in info["components"] if each not in _KEPT_COMPONENTS]:
             timeline.warn(f"A Chrome trace holds no allocations or counters, so it lacks those of {', '.join(lost)}.")

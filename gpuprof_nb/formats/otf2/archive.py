@@ -27,6 +27,8 @@ def write_archive(trace: Trace, processes: list[Process], anchor: Path) -> None:
     kept = [each for each in trace.info.components if each in KEPT_COMPONENTS]
     facts = {"name": clipped(trace.info.name, 1000), "ranks": trace.info.ranks, "components": kept}
     facts["is_whole"] = all(each.is_whole for each in processes)
+    facts["dropped"] = {each.rank: each.dropped for each in processes if each.dropped}
+    facts["body_ns"] = {each.rank: each.events.trace.info.body_ns - each.extent[0] for each in processes}
     total = sum(map(len, (trace.spans, trace.calls, trace.operations))) + 2 * len(trace.allocations)
     try:
         with (

@@ -46,7 +46,10 @@ class Archive:
         self.event_count = sum(count for *_, count in described["locations"])
         ranks = _ranks(described["processes"])
         self._timelines = {rank: Timeline() for rank in ranks.values()}
-        for timeline in self._timelines.values():
+        for rank, timeline in self._timelines.items():
+            if (body_ns := self._own.get("body_ns", {}).get(str(rank))) is not None:
+                timeline.facts["body_ns"] = body_ns
+            timeline.drop("events that the recording dropped", self._own.get("dropped", {}).get(str(rank), 0))
             timeline.facts["name"] = self._own.get("name", name)
             timeline.facts["origin"] = f"{described['creator'] or 'an unknown tool'}, as OTF2"
             timeline.measured(*self._own.get("components", []))

@@ -1,11 +1,13 @@
 """Writes an OTF2 archive: the anchor `NAME.otf2`, with `NAME.def` and the folder `NAME` beside it."""
 
+import os
 import re
 from pathlib import Path
 
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.errors import FileError
 from gpuprof_nb.formats.extras import require
+from gpuprof_nb.formats.reading.summaries import encodable
 from gpuprof_nb.formats.writing.timelines import processes
 from gpuprof_nb.model.files import PathLike, as_path, replacing_in, writable_path
 
@@ -18,11 +20,16 @@ def write(events: Correlated, path: PathLike) -> None:
     from gpuprof_nb.formats.otf2.archive import write_archive
 
     anchor = as_path(path)
-    if anchor.suffix == ".otf2" and not anchor.is_dir():
+    if anchor.suffix == ".otf2" and not os.path.isdir(anchor):
         writable_path(anchor)
     else:
         anchor /= "traces.otf2"
-    _check_room(anchor)
+    if (whole := os.path.realpath(anchor)) != encodable(whole):
+        raise FileError(f"Cannot write {encodable(whole)}: the otf2 package takes only paths in UTF-8.")
+    try:
+        _check_room(anchor)
+    except OSError as error:
+        raise FileError(f"Cannot write {path}: {error.strerror}.") from error
     ranks = processes(events, "otf2")
     with replacing_in(anchor.parent) as made:
         write_archive(events.trace, ranks, made / anchor.name)
@@ -31,7 +38,7 @@ def write(events: Correlated, path: PathLike) -> None:
 def _check_room(anchor: Path) -> None:
     """Only an older archive's parts are replaced."""
     folder, definitions = anchor.with_suffix(""), anchor.with_suffix(".def")
-    if folder.is_dir() and not all(_PART.fullmatch(each.name) for each in folder.iterdir()):
+    if folder.is_dir() and not all(anchor.exists() and _PART.fullmatch(each.name) for each in folder.iterdir()):
         raise FileError(f"Cannot write {anchor}: it needs the folder {folder}, which holds other files.")
     if definitions.exists() and not anchor.exists():
         raise FileError(f"Cannot write {anchor}: it needs the name {definitions}, which another file has.")

@@ -45,6 +45,7 @@ def assemble(timeline: Timeline, epoch_ns: int | None = None) -> Trace:
     memory["span"] = _holding_span(spans, memory.thread, memory.time_ns)
     if len(frames := rows.pop("frames")):
         rows["samples"] = _add_stacks(timeline, nesting.outer_first(frames), [spans, rows["calls"], memory])
+        rows["calls"]["stack"] = _in_a_library(timeline, rows["calls"]["stack"])
     rows["allocations"] = blocks.paired(memory)
     for name in ("pool_levels", "gauges"):
         rows[name] = rows[name].sort_values("time_ns", kind="stable")
@@ -142,3 +143,9 @@ def _add_stacks(timeline: Timeline, frames: pd.DataFrame, tables: list[pd.DataFr
     between = pd.DataFrame({"thread": edges.thread, "start_ns": edges.value, "end_ns": np.roll(edges.value, -1)})
     between["stack"] = lookup(stack[users], nesting.holders(frames.iloc[users], edges.thread, edges.value), NONE)
     return between[(between["stack"] != NONE) & (between.end_ns > between.start_ns)]
+
+
+def _in_a_library(timeline: Timeline, stack: "pd.Series[int]") -> "pd.Series[int]":
+    """Analysis takes the time at a copy's own stack for staging, and a traced stack stands for a whole function."""
+    below = {each: timeline.stack(0, 0, 0, False, each) for each in stack.unique().tolist() if each != NONE}
+    return stack.map(below | {NONE: NONE}).astype(np.int64)

@@ -32,6 +32,7 @@ class Process:
     rank: int
     title: str
     start_ns: int
+    dropped: int
     events: Correlated
     is_whole: bool = True
 
@@ -69,7 +70,7 @@ def processes(events: Correlated, format: str) -> list[Process]:
     if hidden := int(trace.operations.hidden.sum()):
         say(f"The filter hides {hidden:,} kernels, so the {format} trace lacks them.")
     if not trace.totals:
-        return [Process(0, trace.info.name or "Process", 0, events)]
+        return [Process(0, trace.info.name or "Process", 0, trace.info.dropped, events)]
     ranks = ranks_with_events(trace)
     if not ranks:
         raise BadValueError(
@@ -78,13 +79,18 @@ def processes(events: Correlated, format: str) -> list[Process]:
         )
     if absent := set(range(trace.info.ranks)) - set(ranks):
         say(f"{named(absent)} kept no events, so the {format} trace lacks them. cubex holds every rank's totals.")
-    starts_ns = _starts_ns(trace)
-    found = [Process(each, f"Rank {each}", starts_ns.get(each, 0), *whole_events(trace, each)) for each in ranks]
+    starts_ns, dropped = _by_rank(trace, FACTS, "start_ns"), _by_rank(trace, "summary", "dropped")
+    found = [
+        Process(each, f"Rank {each}", starts_ns.get(each, 0), dropped.get(each, 0), *whole_events(trace, each))
+        for each in ranks
+    ]
     if not all(each.is_whole for each in found):
         say(f"{PARTIAL} cubex holds the exact totals.")
     return found
 
 
-def _starts_ns(trace: Trace) -> dict[int, int]:
-    facts = trace.totals.get(FACTS)
-    return {} if facts is None else dict(zip(facts["rank"].tolist(), facts.start_ns.tolist(), strict=True))
+def _by_rank(trace: Trace, table: str, column: str) -> dict[int, int]:
+    rows = trace.totals.get(table)
+    if rows is None or column not in rows:
+        return {}
+    return dict(zip(rows["rank"].tolist(), rows[column].fillna(0).astype(np.int64).tolist(), strict=True))
