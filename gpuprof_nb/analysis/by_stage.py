@@ -9,6 +9,7 @@ from gpuprof_nb.analysis.flat_log import MAIN_STAGE, copy_direction, is_log
 from gpuprof_nb.analysis.groups import depths, nearest, parents_by_depth, sum_by
 from gpuprof_nb.model.schema import BEFORE, NEVER, SpanKind
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
+from gpuprof_nb.model.totals import ALL_RANKS
 from gpuprof_nb.model.trace import Trace
 
 SHARED = ["host_s", "flops", "messages", "message_bytes", "reductions"]
@@ -48,6 +49,9 @@ def stages_and_events(events: Correlated) -> tuple[pd.DataFrame, pd.DataFrame]:
     outer = np.where(is_stage, lookup(stage, parent, NONE), NONE)
     own = rows[SHARED] - np.column_stack([sum_by(outer, rows[each].fillna(0), len(rows)) for each in SHARED])
     stages = own[is_stage].groupby([rows.stage, rows["rank"]], sort=False).sum(min_count=1)
+    if is_log(trace) and len(rows) and (rows["rank"] == ALL_RANKS).all():  # the XML form has a stage's maximum too
+        means = tables.rows_of(trace, "regions", None, "mean").query("depth == 0").rename(columns={"label": "stage"})
+        stages = means.set_index(["stage", "rank"]).reindex(columns=SHARED)
     if not is_log(trace):
         whole = whole_run(events)
         main = (whole - stages.groupby("rank").sum().reindex(whole.index, fill_value=0)).clip(lower=0)

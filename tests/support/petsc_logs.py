@@ -3,6 +3,7 @@
 
 import html
 import math
+import quopri
 import textwrap
 from dataclasses import dataclass
 from email.message import EmailMessage
@@ -157,6 +158,10 @@ MANGLINGS = {
     "quoted twice": lambda text: quoted(quoted(collapsed(text))),
     "collapsed": collapsed,
     "no-break spaces": lambda text: text.replace("  ", "\xa0 "),
+    "no-break spaces in an archive": lambda text: text.replace("  ", "? ").replace("?  ", "?? "),
+    "no-break spaces encoded twice": lambda text: text.replace("  ", "\xa0 ").encode().decode("latin-1"),
+    "wrapped behind bars": _each_line(lambda line: textwrap.indent(textwrap.fill(line, 72), "| ")),
+    "a mail's source without headers": lambda text: quopri.encodestring(text.encode()).decode(),
     "double spaced": lambda text: text.replace("\n", "\n\n"),
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "wrapped": _each_line(lambda line: textwrap.fill(line, 72)),

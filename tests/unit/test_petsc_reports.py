@@ -118,3 +118,18 @@ def test_log_view_of_nothing():
     with kp.profile("wall_clock") as profile:
         pass
     assert "Main Stage" in profile.text("log_view")
+
+
+@pytest.mark.parametrize("name", ["ksp-3.25-2ranks.xml", "ksp-3.25-2ranks.flamegraph.txt"])
+def test_log_view_is_read_back_where_counts_or_their_ratios_are_unknown(name, tmp_path):
+    log = kp.load(sample(name))
+    again = reread(log, tmp_path)
+    assert again.warnings == []
+    took_s = only(log.tree(), label="KSPSolve").host_s
+    assert only(again.tree(), label="KSPSolve").host_s == pytest.approx(took_s, rel=1e-4)
+
+
+def test_log_view_gives_a_stage_its_mean_where_the_log_has_the_maximum_too(tmp_path):
+    log = kp.load(sample("ksp-3.25-2ranks.xml"))
+    mean_s = log.summary(reduce="mean")["wall_s"]
+    assert only(reread(log, tmp_path).tree(), depth=0).host_s == pytest.approx(mean_s, rel=1e-4)

@@ -3,6 +3,7 @@
 import math
 import re
 
+import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -141,3 +142,45 @@ def test_a_debugging_build_is_pointed_out(load_all):
     assert profile.warnings == [
         "This PETSc was built for debugging, which slows it. For timings, use --with-debugging=no."
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "width"),
+    [
+        ("ksp-3.18-1rank.log_view.txt", 118),
+        ("ksp-3.23-cuda-build-1rank.log_view.txt", 118),
+        ("ksp-3.23-cuda-build-1rank.log_view.txt", 120),
+        ("ksp-3.25-2ranks.memory.txt", 120),
+    ],
+)
+def test_lines_that_a_window_cut_off_lose_no_digit_silently(load_all, name, width):
+    whole = figures(kp.load(sample(name)))
+    (profile,) = load_all("".join(line[:width] + "\n" for line in sample(name).read_text().splitlines()))
+    for path, row in figures(profile).items():
+        np.testing.assert_equal(row["host_s"], whole[path]["host_s"])
+        assert math.isnan(rate := row.get("flop_rate", math.nan)) or rate == whole[path]["flop_rate"]
+    assert any(each.startswith("Lines are cut off at the right") for each in profile.warnings)
+
+
+@pytest.mark.parametrize("printed", ["rank 3 is done with steps 10 20", "42", "  12 KSP Residual norm 2.83e+00"])
+def test_other_output_is_not_taken_for_an_object(load_all, printed):
+    path = sample("ksp-3.25-2ranks.memory.txt")
+    (profile,) = load_all(path.read_text().replace("           Index Set", f"{printed}\n           Index Set"))
+    assert profile.metadata["objects"] == kp.load(path).metadata["objects"]
+    line = path.read_text().partition("Index Set")[0].count("\n") + 1
+    assert f"objects is not a row, and was skipped: line {line} " in profile.warnings[0]
+
+
+def test_rates_where_later_versions_have_flops_are_not_read_as_flops(load_all):
+    (profile,) = load_all(f"Event Count Time (sec) Flops/sec --- Global ---\n{RULE}\n{ROW}")
+    assert math.isnan(only(profile.tree(), label="MatMult", flop_rate=1468e6).flops)
+
+
+def test_a_name_that_mail_wrapped_in_the_xml_form_is_whole(load_all):
+    (profile,) = load_all(sample("ksp-3.25-2ranks.xml").read_text().replace("Fill Matrix", "Fill\nMatrix"))
+    only(profile.tree(), label="Fill Matrix")
+
+
+def test_unknown_cells_that_touch_may_be_wrapped_at_their_hyphen(load_all):
+    (profile,) = load_all(ROW.replace("2.3025e-03 1.0", "-nan-\nnan"))
+    assert math.isnan(only(profile.tree(), label="MatMult", count=93, flops=3.38e6).host_s)

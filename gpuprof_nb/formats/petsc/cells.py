@@ -7,9 +7,10 @@ it. So cells are told apart by their shapes, never by their columns.
 import math
 import re
 
-_UNKNOWN = r"(?:-?nan|-?inf|n/a)"
+_UNKNOWN = r"(?:(?:-\n?)?nan|-?inf|n/a)"  # a line may be wrapped at the hyphen of -nan-nan
 _RATIO = rf"(?:\d+\.\d|{_UNKNOWN})"
 _WHOLE = rf"\s+(-?\d+|{_UNKNOWN})"
+_UNCOUNTED = r"(?:\d+|n/a)\s+n/a(?=\s+\d\.\d{4}e)"  # in our own log_view style
 _PERCENT = rf"(?:\s+-?\d\d?|\s*[1-9]\d\d|\s*{_UNKNOWN})"
 
 
@@ -18,7 +19,7 @@ def _real(decimals: int) -> str:
 
 
 HEAD = re.compile(
-    rf"(?<!\S)(\d+\s+\d+\.\d|\d{{3,}}\.\d)\s+{_real(4)}\s*({_RATIO})\s+{_real(2)}\s*({_RATIO})"
+    rf"(?<!\S)(\d+\s+\d+\.\d|\d{{3,}}\.\d|{_UNCOUNTED})\s+{_real(4)}\s*({_RATIO})\s+{_real(2)}\s*({_RATIO})"
     + rf"\s+{_real(1)}" * 3
     + r"(?!\s+\d\.\de)"
 )
@@ -90,7 +91,7 @@ def ratio(most: float, printed: float) -> float:
 def _count_and_ratio(cells: str) -> tuple[float, float]:
     """A ratio of 10 or more touches the count. Only a split that some rank's count would give is right."""
     if len(apart := cells.split()) == 2:
-        return float(apart[0]), float(apart[1])
+        return number(apart[0]), number(apart[1])
     splits = [(int(cells[:at]), float(cells[at:])) for at in range(1, len(cells) - 3) if cells[at] != "0"]
     possible = [
         (count, printed)

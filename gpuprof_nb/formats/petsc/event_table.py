@@ -15,7 +15,9 @@ _HEADING = re.compile(rf"(?:-+\s*)?{HEADING}[ \t]*")
 _MEMORY_OF_OBJECTS = {"Descendants": r"\s+(\d+)\s+[\d.e+]+", "Bytes freed": r"\s+(?:\d+|n/a)\s+(?:(\d+)|n/a)"}
 _NUMBERS = r"(?:\s*(?:[-+.\de]*\d|-?nan|n/a|Multiple\s+stages)(?!\S))*"
 _LEFTOVERS = re.compile(rf".*\de[+-]\d+{_NUMBERS}", re.S)  # of a damaged row, on the next one's line
-_COLUMN_TITLES = re.compile(r"^.*(?:Mflop/s|Mbytes|%F|Transfer).*|-{20,}|^[- \t]+$", re.M)
+_USUAL_WIDTH = 120  # of a rule, which a whole row may just fill
+_FLOPS_AS_RATES = re.compile(r"Time\s+\(sec\)\s+Flops/sec")  # before PETSc 3
+_COLUMN_TITLES = re.compile(r"^.*(?:Mflop/s|Mbytes|%F|Transfer).*|-{20,}|^[- \t]+$|(?<!\S)=+$", re.M)
 
 
 @dataclass
@@ -26,6 +28,7 @@ class Events:
     damaged: list[int] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)
     repeated: list[int] = field(default_factory=list)
+    cropped: list[int] = field(default_factory=list)
     end: int = 0  # of the last row or heading
 
     def add(self, stage: str, label: str, row: dict[str, float], at: int) -> None:
@@ -40,6 +43,7 @@ class Events:
         said = {
             "Some cells could not be read, and are NaN": self.damaged,
             "Text among the events is not a row, and was skipped": self.skipped,
+            "Lines are cut off at the right, so columns may be missing": self.cropped,
             "An event is listed again in its stage, and has a number after its name": self.repeated,
         }
         return [f"{what}: {places(text, where)}." for what, where in said.items() if where]
@@ -50,7 +54,8 @@ def read_events(text: str, start: int, end: int, names: dict[int, str]) -> Event
     heads = list(cells.HEAD.finditer(text, start, end))
     fits = {each: sum(each.read(text, head.end(), end) is not None for head in heads) for each in cells.TAILS}
     tail = next(each for each, rows in fits.items() if 2 * rows >= max(fits.values()))
-    events = Events(end=start)
+    events = Events(end=start, cropped=_cropped(text, start, end))
+    are_rates = _FLOPS_AS_RATES.search(text, start, end)
     for stage, first, last in _by_stage(text, start, end, names):
         at, is_clean = first, first != start
         for head in (each for each in heads if first <= each.start() < last):
@@ -58,9 +63,13 @@ def read_events(text: str, start: int, end: int, names: dict[int, str]) -> Event
             if at != start:
                 events.skipped += _stray(text, at, label_at)
             figures, whole = cells.head_figures(head), tail.read(text, head.end(), last)
+            if whole and whole[1] in events.cropped:  # its last cell may have lost digits
+                whole = None
+            if are_rates:
+                figures |= {"flops": math.nan, "flops_ratio": math.nan}
             rest, at = whole or ({}, _end_of_numbers(text, head.end()))
             is_clean = whole is not None
-            if not whole or math.isnan(figures["count"]):
+            if not whole or (math.isnan(figures["count"]) and "n/a" not in head[1]):
                 events.damaged.append(head.start())
             events.add(stage, label, figures | rest, head.start())
         if first != start:
@@ -72,17 +81,44 @@ def read_events(text: str, start: int, end: int, names: dict[int, str]) -> Event
     return events
 
 
-def read_objects(text: str, start: int, end: int, names: dict[int, str]) -> list[dict[str, Any]]:
-    """Rank 0's. Up to PETSc 3.17 the memory of those destroyed follows, and that of their descendants."""
+def _cropped(text: str, start: int, end: int) -> list[int]:
+    """The ends of the lines that a pager or a window cut off. Then they are as long as a rule, and none is longer."""
+    rule = re.compile(r"^-{40,}$(\n-)?", re.M).search(text, start, end)
+    if not rule or rule[1] or "Transfer" in text[start : rule.start()]:  # wrapped, or our own style, which fills it
+        return []
+    width = len(rule[0])
+    has_longer = re.search(rf"(?m)^.{{{width + 1}}}", text)
+    cut_title = rf"(?m)^(?=.{{{width}}}$)(?:Event +Count|(-+) PETSc Performance Summary: (?!\1))"
+    if has_longer or (width == _USUAL_WIDTH and not re.search(cut_title, text)):
+        return []
+    return [each.end() for each in re.compile(rf"^(?!-+$).{{{width}}}$", re.M).finditer(text, start, end)]
+
+
+def read_objects(text: str, start: int, end: int, names: dict[int, str]) -> tuple[list[dict[str, Any]], list[int]]:
+    """Rank 0's, and the places of other text.
+
+    Up to PETSc 3.17 the memory of those destroyed follows, and that of their descendants.
+    """
     memory = next((cells for title, cells in _MEMORY_OF_OBJECTS.items() if title in text[start:end]), "()")
-    row = re.compile(rf"\s*(\S.*?(?:\n.*?)??)\s+(\d+)\s+(\d+){memory}(?=\s)(?![ \t]+\d)")
-    return [
-        {"stage": stage, "type": " ".join(found[1].split()), "created": int(found[2]), "destroyed": int(found[3])}
-        | ({"destroyed_bytes": int(found[4])} if found[4] else {})
-        for stage, first, last in _by_stage(text, start, end, names)
-        if first != start
-        for found in row.finditer(text, first, last)
-    ]
+    # None of PETSc's types has a number for a word. Our own style has the user's labels.
+    word = r"\S+" if "Bytes freed" in text[start:end] else r"[^\s\d]\S*"
+    label = rf"{word}(?:[ \t]+{word})*?"
+    numbers = rf"\s+(\d+)\s+(\d+){memory}(?=\s)(?![ \t]+\d)"
+    on_its_line = re.compile(rf"^[ \t]*({label}){numbers}", re.M)
+    run_on = re.compile(rf"[ \t]+({label}(?:[ \t]*\n\s*{label})??){numbers}")  # only then can a name span two lines
+    objects, skipped = [], []
+    for stage, first, last in _by_stage(text, start, end, names):
+        if first == start:
+            continue
+        at = first
+        while found := run_on.match(text, at, last) or on_its_line.search(text, at, last):
+            counts = {"created": int(found[2]), "destroyed": int(found[3])}
+            counts |= {"destroyed_bytes": int(found[4])} if found[4] else {}
+            objects.append({"stage": stage, "type": " ".join(found[1].split()), **counts})
+            skipped += _stray(text, at, found.start())
+            at = found.end()
+        skipped += _stray(text, at, last)
+    return objects, skipped
 
 
 def _by_stage(text: str, start: int, end: int, names: dict[int, str]) -> Iterator[tuple[str, int, int]]:

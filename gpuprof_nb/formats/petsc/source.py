@@ -3,6 +3,7 @@
 import codecs
 import email.policy
 import html
+import quopri
 import re
 from collections.abc import Iterable
 from html.parser import HTMLParser
@@ -13,10 +14,13 @@ from gpuprof_nb.errors import FileError
 _MAIL = re.compile(rb"(?:From .*\n)?(?=[\w-]+:)(?:[^\r\n].*\n)*?(?i:MIME-Version|Content-Transfer-Encoding):")
 _MARKUP = re.compile(r"<(?:br|pre|div|p)(?:\s[^<>]*)?/?>", re.I)
 _BLOCKS = ("br", "div", "p", "pre", "tr", "li", "blockquote")
-_SPACES = re.compile("[\xa0\u2000-\u200a\u202f\u3000\ufffd]")  # the last was a no-break space in an 8-bit encoding
+# The first and the last are no-break spaces that were read in the wrong encoding.
+_SPACES = re.compile("\xc2[\xa0 ]|[\xa0\u2000-\u200a\u202f\u3000\ufffd]")
+_SPACES_IN_ASCII = re.compile(r"\de[+-]\d\d\?[ ?]+\d+[ ?.]")  # as a list's archive stores no-break spaces
+_SOFT_BREAK = re.compile(rb"-{40}=\r?\n-")  # of a mail's source, without its headers
 _INVISIBLE = re.compile("[\u200b\ufeff\xad]")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-_QUOTE = re.compile(r"^(?:[ \t]*>)+ ?", re.M)
+_QUOTE = re.compile(r"^(?:[ \t]*[>|])+ ?", re.M)
 _BANNER = re.compile(r"^([^\n]{1,60}?)-{20,} PETSc Performance Summary.*\n((?:.*\n){5})", re.M)
 _MOST_NAMED = 3
 
@@ -40,7 +44,7 @@ def plain_text(path: Path) -> str:
     data = path.read_bytes()
     if _MAIL.match(data[: 1 << 16]):
         return "\n".join(map(_plain, _mail_parts(data)))
-    return _plain(_decoded(data))
+    return _plain(_decoded(quopri.decodestring(data) if b"-=" in data and _SOFT_BREAK.search(data) else data))
 
 
 def _decoded(data: bytes) -> str:
@@ -62,11 +66,12 @@ def _plain(text: str) -> str:
     elif "&nbsp;" in text:
         text = html.unescape(text)
     text = _COLOUR.sub("", text if text.isascii() else _INVISIBLE.sub("", _SPACES.sub(" ", text)))
+    text = text.replace("?", " ") if "?" in text and _SPACES_IN_ASCII.search(text) else text
     return _without_prefix(_without_quotes(text))
 
 
 def _without_quotes(text: str) -> str:
-    text, quoted = _QUOTE.subn("", text) if ">" in text else (text, 0)
+    text, quoted = _QUOTE.subn("", text) if ">" in text or "|" in text else (text, 0)
     # Where quoted lines were refilled, the marks lie within them, and so after a rule too.
     return re.sub(r"(?<!\S)>+(?!\S)", "", text) if quoted and "---- >" in text.replace("\n", " ") else text
 

@@ -131,9 +131,11 @@ def _trace(text: str, run: _Run) -> Trace | None:
     if "objects" in run.parts:
         start, end = run.span("objects", "machine")
         closing = text.find("=" * 20, start, end)
-        metadata["objects"] = read_objects(text, start, end if closing < 0 else closing, names)
+        metadata["objects"], skipped = read_objects(text, start, end if closing < 0 else closing, names)
         if closing < 0:
             warnings.append(_cut_short(text, end, "table of objects"))
+        elif skipped:
+            warnings.append(f"Text among the objects is not a row, and was skipped: {places(text, skipped)}.")
     elif not any(each.startswith(_CUT_SHORT) for each in warnings):
         warnings.append(_cut_short(text, run.end, "table of objects"))
     if options := _OPTIONS.search(text, run.start, run.end):
@@ -182,7 +184,7 @@ def _stage(row: re.Match[str], totals: dict[str, dict[str, float]]) -> dict[str,
 def _options(table: str) -> dict[str, str]:
     words = " ".join(_words(r"# \(source:[^)]*\)").sub("", table).split())
     pairs = (each.partition(" ") for each in re.split(r" (?=--?[A-Za-z])", words) if each)
-    return {name: value for name, _, value in pairs}
+    return {name: value for name, _, value in pairs if name.startswith("-")}
 
 
 def _warnings(text: str, run: _Run, events: Events, stages: dict[str, Any], has_ranks: bool) -> list[str]:

@@ -79,7 +79,7 @@ def _run(root: Element) -> Trace:
 def _rows(events: list[Element], how: str, percent_s: float, ranks: int, calls: float, depth: int) -> Iterator[Row]:
     """`calls` is the parent's count, or NaN where the ranks differ in it."""
     for event in events:
-        label = event.findtext("name", "").strip()
+        label = " ".join(event.findtext("name", "").split())
         if label == "self":
             continue
         percent, children = _figure(event, "time", how, math.nan), event.findall("events/event")
