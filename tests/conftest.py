@@ -47,6 +47,14 @@ def pytest_runtest_makereport(item):
     return report
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_temporary_folder():
+    """The spools of processes that tests kill must not turn up in the developer's `kp.recover()`."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", folder)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def default_settings(monkeypatch):
     """Whatever the developer has set for their own work."""

@@ -81,6 +81,11 @@ class Trace:
         return any(name in self.info.components for name in components)
 
     @property
+    def is_sampled(self) -> bool:
+        """Whether host time by line is. torch.profiler times every Python call."""
+        return self.measured("lines") and self.info.origin != "torch.profiler"
+
+    @property
     def nbytes(self) -> int:
         columns = (values for table in self.tables().values() for values in table.columns().values())
         in_totals = sum(int(each.memory_usage().sum()) for each in self.totals.values())

@@ -100,10 +100,11 @@ class Content:
         table = self._advice[0]
         adding = (
             "and add up"
-            if self.events.trace.info.ranks == 1
+            if self.events.trace.info.ranks == 1 or "findings" not in self.events.trace.totals
             else "each for its own rank: the job gains only what its slowest rank does"
         )
-        note = f"Savings are estimates for a run without the profiler, {adding}. " * bool(table.saving_s.notna().any())
+        basis = "" if self.events.trace.info.origin else " for a run without the profiler"
+        note = f"Savings are estimates{basis}, {adding}. " * bool(table.saving_s.notna().any())
         return (note + left_out(len(table) - len(self.cards), "findings", "findings()")).strip()
 
     @property
@@ -158,6 +159,11 @@ class Content:
         return timers + (f"; only labels that match {trace.info.filter} are listed" if trace.info.filter else "")
 
     @property
+    def transfer_cost(self) -> str:
+        cost = f"{units.duration(self.totals['transfer_host_s'])} on the host"
+        return f"about {cost} (sampled)" if self.events.trace.is_sampled else cost
+
+    @property
     def counter_facts(self) -> list[tuple[str, str]]:
         """What the optional components measured over the whole recording."""
         counted = self.totals["counters"].items()
@@ -208,7 +214,7 @@ class Content:
             for direction, pinned in zip(shown.direction, shown.pinned, strict=True)
         ]
         took = shown.device_s.fillna(shown.host_s)
-        is_sampled = self.events.traced and self.events.trace.measured("lines")
+        is_sampled = self.events.traced and self.events.trace.is_sampled
         columns = [
             Column("Copy", kinds, numeric=False, hints=[_DIRECTIONS.get(each, "") for each in shown.direction]),
             Column(

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from gpuprof_nb.analysis import units
 from gpuprof_nb.analysis.flat_log import is_log
 from gpuprof_nb.analysis.wall_split import wall_split
-from gpuprof_nb.views import units
 from gpuprof_nb.views.content import Content
 
 _MOST_SPACES = 4
@@ -62,8 +62,7 @@ def figures(report: Content) -> list[Figure]:
         found.append(Figure("Timed transfers", time(totals["transfer_s"])))
     elif totals["transfer_s"] > 0:
         moved = [f"{units.size(totals[key])} {way}" for key, way in _WAYS.items() if totals[key]]
-        cost = f"about {time(totals['transfer_host_s'])} on the host (sampled)"
-        found.append(Figure("Transferred", ", ".join(moved), cost))
+        found.append(Figure("Transferred", ", ".join(moved), report.transfer_cost))
     if totals["device_busy_s"] > 0:
         at_end = f"and {time(totals['drain_s'])} at the end" if totals["drain_s"] else ""
         found.append(Figure("Waiting for the GPU", time(totals["wait_s"]), at_end))

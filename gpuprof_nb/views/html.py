@@ -7,12 +7,12 @@ from typing import Any
 
 import jinja2
 
-from gpuprof_nb.analysis import tables
+from gpuprof_nb.analysis import tables, units
 from gpuprof_nb.analysis.by_rank import ranks_with_events
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.flat_log import is_flat, is_log
 from gpuprof_nb.analysis.rank_times import RankTimes
-from gpuprof_nb.views import assets, headline, units
+from gpuprof_nb.views import assets, headline
 from gpuprof_nb.views.call_tree import tree_data, whole_profile
 from gpuprof_nb.views.content import Content
 from gpuprof_nb.views.listing import Listing
@@ -121,18 +121,18 @@ def _roofline_tab(content: Content) -> Tab:
 
 def _tree_tab(content: Content) -> Tab:
     calls, wholes = tables.table(content.events, "calls"), whole_profile(content.events)
-    has_calls = bool((calls.kind == "function").any())
+    has_calls, is_sampled = bool((calls.kind == "function").any()), content.events.trace.is_sampled
     drawn, whose = [content.regions, calls], ""
     if content.rank_times:  # maxima do not add up to their parent's, and means do
         drawn = [tables.table(content.events, each, reduce="mean") for each in ("regions", "calls")]
         wholes, whose = {"host_s": float(content.rank_times.wall_s.mean())}, ", mean of the ranks"
     trees = [
         tree_data(f"Regions{whose}", drawn[0], wholes, is_sampled=False),
-        tree_data(f"Python calls{whose}", drawn[1], wholes, is_sampled=True) if has_calls else None,
+        tree_data(f"Python calls{whose}", drawn[1], wholes, is_sampled) if has_calls else None,
     ]
     if has_calls and not content.is_annotated:
         trees.reverse()
-        listing = content.tree_listing("Calls", calls, _MOST_TREE_ROWS, host_caveat="sampled")
+        listing = content.tree_listing("Calls", calls, _MOST_TREE_ROWS, host_caveat="sampled" if is_sampled else "")
     else:
         listing = content.tree_listing("Regions", content.regions, _MOST_TREE_ROWS)
     return Tab("tree", "Call tree", [listing], [each for each in trees if each])

@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gpuprof_nb.analysis import flat_log
-from gpuprof_nb.views import units
+from gpuprof_nb.analysis import flat_log, units
 from gpuprof_nb.views.content import Content
 from gpuprof_nb.views.listing import Column, Listing, left_out, measure
 

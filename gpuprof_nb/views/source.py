@@ -7,11 +7,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from gpuprof_nb.analysis import tables
+from gpuprof_nb.analysis import tables, units
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import NS
 from gpuprof_nb.analysis.places import Places
-from gpuprof_nb.views import units
 from gpuprof_nb.views.listing import Column, Listing, column_of, left_out
 
 MOST_LINES = 60
@@ -58,7 +57,7 @@ def source_listings(events: Correlated, places: Places) -> list[Listing]:
         ]
         for title, name, show, tone in _MEASURES:
             if (kept[name] > 0).any():  # in any file, so that the files' columns line up
-                caveat = "sampled" if name == "host_s" else ""
+                caveat = "sampled" if name == "host_s" and events.trace.is_sampled else ""
                 columns.append(column_of(title, costs[name], partial(_unless_nothing, show), tone, tops[name], caveat))
         note = left_out(int((table.file == file).sum() - costs.weight.count()), "lines", "lines()")
         hottest = np.flatnonzero((costs.own_s == kept.own_s.max()) & (costs.own_s > 0)).tolist()

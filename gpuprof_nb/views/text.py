@@ -3,11 +3,11 @@
 import textwrap
 import unicodedata
 
+from gpuprof_nb.analysis import units
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.events import event_table
 from gpuprof_nb.analysis.flat_log import is_flat, is_log
 from gpuprof_nb.analysis.groups import NS
-from gpuprof_nb.views import units
 from gpuprof_nb.views.content import Content
 from gpuprof_nb.views.listing import Column, Listing
 from gpuprof_nb.views.petsc_log import log_listings
@@ -68,8 +68,7 @@ def _facts(report: Content) -> list[tuple[str, str]]:
         facts += [("GPU busy", busy), ("Kernels", f"{time(totals['kernel_s'])} in {totals['kernel_count']:,}")]
         if totals["transfer_s"]:
             moved = f"{units.size(totals['h2d_bytes'])} up, {units.size(totals['d2h_bytes'])} down"
-            on_host = f"about {time(totals['transfer_host_s'])} on the host (sampled)"
-            facts.append(("Transfers", f"{moved}; {time(totals['transfer_s'])} on the GPU, {on_host}"))
+            facts.append(("Transfers", f"{moved}; {time(totals['transfer_s'])} on the GPU, {report.transfer_cost}"))
         facts.append(("Waiting for the GPU", f"{time(totals['wait_s'])}, and {time(totals['drain_s'])} at the end"))
     facts += [*report.counter_facts, ("Device", report.devices), ("Timed by", report.timers)]
     facts.append(("Overhead", report.overhead))

@@ -33,7 +33,7 @@ _GAUGES = {
 }
 _MOST_OTHER_GAUGES = 12
 _LANE_STYLES = {
-    "line": ("Lines, sampled", "pale_host"),
+    "line": ("Lines", "pale_host"),
     "region": ("Regions", "host"),
     "section": ("Sections", "pale_host"),
     "mark": ("Marks", "host"),
@@ -121,6 +121,7 @@ def _lane_data(report: Content, lane: Lane, window: Window, most: int) -> dict[s
     origin, first = factorize(shown.label, report.events.user_frame(shown.stack))
     place, places = report.events.place(shown.stack[first]), report.places
     title, tone = _LANE_STYLES[lane.kind]
+    title += ", sampled" if lane.kind == "line" and report.events.trace.is_sampled else ""
     return {
         "owner": chart_label(lane.owner),
         "kind": lane.kind,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.spreads import Spread, spreads
-from gpuprof_nb.views.units import DASH
+from gpuprof_nb.analysis.units import DASH
 from gpuprof_nb.views.wording import printable
 
 _TITLES = ("LABEL", "COUNT", "DEPTH", "METRIC", "UNITS", "SUM", "MEAN", "MIN", "MAX", "STDDEV", "% SELF")

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from numbers import Real
 
+from gpuprof_nb.analysis import units
 from gpuprof_nb.errors import BadTypeError, BadValueError
 from gpuprof_nb.model.trace import Trace
-from gpuprof_nb.views import units
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import gpuprof_nb as kp
-from gpuprof_nb.views import assets, timeline, units
+from gpuprof_nb.analysis import units
+from gpuprof_nb.views import assets, timeline
 from gpuprof_nb.views.series import Series
 from support import recordings
 from support.reports import HOSTILE, HOSTILE_CELL, ShownReport, report_html

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpuprof_nb.analysis import units
 from gpuprof_nb.analysis.intervals import Coverage, union_by_group
 from gpuprof_nb.analysis.kernel_names import shorten, shorten_all
-from gpuprof_nb.views import units
 
 intervals = st.lists(st.tuples(st.integers(-20, 50), st.integers(0, 20), st.integers(0, 2)), max_size=12)
 

@@ -211,3 +211,10 @@ def test_a_functions_own_time_is_not_the_cost_of_its_copies(tmp_path):
     assert profile.summary()["transfer_host_s"] == pytest.approx(20e-6)
     assert only(profile.lines(), line=3, h2d_count=1).host_s == pytest.approx(0.05)
     assert set(profile.tree("calls").label) == {"step", "copy h2d"}
+
+
+@pytest.mark.parametrize("name", TORCH)
+def test_torchs_times_are_not_called_sampled(name, tmp_path):
+    for profile, is_sampled in ((kp.load(TORCH[name]), False), (replay("ping_pong_slow"), True)):
+        profile.export(tmp_path / "t.html")
+        assert ("sampled<" in (tmp_path / "t.html").read_text(), "sampled" in profile.text()) == (is_sampled,) * 2

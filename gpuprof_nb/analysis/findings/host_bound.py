@@ -34,7 +34,8 @@ def find(seen: Evidence, works: list[HostWork]) -> Iterator[Finding]:
         if not is_repeated and cost_s < _LEAST_SHARE_ONCE * seen.recorded.wall_ns * NS:
             continue
         where, took = listed([each.name for each in places]), units.duration(float(work.by_step_ns.sum()) * NS)
-        during = f"spent {took} on {where} (sampled)" if work.is_sampled else f"worked for {took} just before {where}"
+        how = " (sampled)" if seen.trace.is_sampled else ""
+        during = f"spent {took} on {where}{how}" if work.is_sampled else f"worked for {took} just before {where}"
         message = f"The host {during}, and the GPU was idle for {units.duration(cost_s)} of that."
         instead = "take it out of the loop" if is_repeated else "keep its result for the next run"
         fix = f"{seen.advice(_MOVE, places[0])}, or {instead}. The saving is for all of it gone."

@@ -10,13 +10,13 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from gpuprof_nb.analysis import units
 from gpuprof_nb.api import recent
 from gpuprof_nb.api.result import Profile
 from gpuprof_nb.api.studies import compare
 from gpuprof_nb.formats import SUFFIXES
 from gpuprof_nb.model.files import as_path
 from gpuprof_nb.notebook.panel import parts
-from gpuprof_nb.views import units
 from gpuprof_nb.views.wording import chart_label
 
 _BY_SUFFIX = "by suffix, else html"

@@ -97,7 +97,7 @@ class LaneTrack {
     const took = lane.took[found];
     const rows = [["At", moment(starts[found], Math.max(perPixel, 1))]];
     if (lane.kind !== "mark")
-      rows.push([{ line: "Took, sampled", wait: "Waited" }[lane.kind] ?? "Took", duration(took)]);
+      rows.push([{ line: lane.title.replace("Lines", "Took"), wait: "Waited" }[lane.kind] ?? "Took", duration(took)]);
     const bytes = lane.bytes?.[found];
     if (bytes)
       rows.push(["Bytes", quantity(bytes, "bytes") + (took ? ` at ${quantity((1e9 * bytes) / took, "bytes")}/s` : "")]);
