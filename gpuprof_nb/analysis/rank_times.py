@@ -30,6 +30,7 @@ class RankTimes:
     waiting_s: Floats
     busy_s: Floats  # the whole profile's work
     runs_tasks: bool  # each waited for Dask's tasks in between, and not for other ranks
+    states_wall: bool  # else `wall_s` is the sum of the top regions
 
 
 def rank_times(trace: Trace) -> RankTimes | None:
@@ -72,7 +73,16 @@ def rank_times(trace: Trace) -> RankTimes | None:
     busy_s = np.maximum((in_regions_s if runs_tasks else wall_s) - whole_waiting_s, 0)
     paths = paths[["path", "label", "depth"]].assign(is_waiting=paths.is_waiting > 0)
     return RankTimes(
-        ranks, paths, count - len(paths), matrix(took_s), matrix(work_s), wall_s, whole_waiting_s, busy_s, runs_tasks
+        ranks,
+        paths,
+        count - len(paths),
+        matrix(took_s),
+        matrix(work_s),
+        wall_s,
+        whole_waiting_s,
+        busy_s,
+        runs_tasks,
+        wall_s is not in_regions_s,
     )
 
 
@@ -100,4 +110,4 @@ def _walls(trace: Trace, ranks: Ints, otherwise_s: Floats) -> Floats:
     if summary is None or "wall_s" not in summary:
         return otherwise_s
     stated = summary.groupby("rank").wall_s.max().reindex(ranks).to_numpy(float)
-    return np.where(np.isnan(stated), otherwise_s, stated)
+    return otherwise_s if np.isnan(stated).all() else np.where(np.isnan(stated), otherwise_s, stated)

@@ -87,7 +87,7 @@ def heat_map(times: RankTimes, has_timeline: bool) -> HeatMap:
 def _rows(times: RankTimes, most: int) -> _Rows:
     """The whole profile first."""
     shown = costliest(times.paths, times.took_s.max(axis=1), most)
-    wholes = [("Wall time", False, times.wall_s)]
+    wholes = [("Wall time" if times.states_wall else "All regions", False, times.wall_s)]
     if times.runs_tasks:
         wholes.append(("All tasks", False, times.busy_s))
     elif times.waiting_s.any():

@@ -141,7 +141,7 @@ def test_the_panel_governs_cells_follows_code_and_records(lab):
     panel.get_by_text("starts with the next cell").wait_for()
     lab.run(3, 4)
     lab.output(0).get_by_role("button", name="Stop").click()
-    panel.locator("select", has_text="several cells").wait_for()
+    panel.get_by_label("Profile", exact=True).filter(has_text="several cells").wait_for()
     panel.get_by_role("button", name="Save").click()
     panel.get_by_text("Wrote /").wait_for()
     saved = kp.load(lab.server.folder / "several_cells.kprof")

@@ -94,6 +94,8 @@ def test_a_loop_that_outruns_the_folding_is_held_back_and_the_disk_stays_bounded
     monkeypatch.setattr(private_spool, "FILE_BYTES", 2 << 20)
     monkeypatch.setattr(private_spool, "SPARE_DISK_BYTES", 4 << 20)
     kp.settings.max_memory, on_disk = "1 MiB", []
+    children = Path(f"/proc/self/task/{os.getpid()}/children")
+    earlier = set(children.read_text().split())  # such as multiprocessing's helpers
     with kp.profile("wall_clock") as profile:
         for _ in range(30):
             regions(10_000)
@@ -102,7 +104,7 @@ def test_a_loop_that_outruns_the_folding_is_held_back_and_the_disk_stays_bounded
     assert 0 < max(on_disk) < 12 << 20 < 300_000 * 96 / 2
     assert "was held back" in profile.warnings[0]
     assert list(spools.iterdir()) == []
-    assert Path(f"/proc/self/task/{os.getpid()}/children").read_text() == ""
+    assert set(children.read_text().split()) <= earlier
 
 
 @pytest.mark.parametrize("fault", ["shared folder", "no python"])

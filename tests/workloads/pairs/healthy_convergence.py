@@ -3,10 +3,10 @@
 # %% setup
 import cupy as cp
 
-a = cp.random.default_rng(0).random((4096, 4096), dtype=cp.float32)
+a = cp.random.default_rng(0).random((8192, 8192), dtype=cp.float32)
 
 # %% fast
-for step in range(30):
+for step in range(6):
     b = a @ a
     if b[0, 0] < 0:
         break
