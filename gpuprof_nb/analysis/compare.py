@@ -13,6 +13,7 @@ import pandas as pd
 from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.advice import advice
 from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.paths import is_annotated
 from gpuprof_nb.analysis.places import Places, without_cell_numbers, without_comment
 
 COLUMNS = ("section", "name", "path", "metric", "a", "b", "change", "noise", "verdict")
@@ -82,8 +83,7 @@ def compare(first: Correlated, second: Correlated) -> pd.DataFrame:
     sides = a, b = _Side(first), _Side(second)
     period_s, renamed = max(a.sample_period_s, b.sample_period_s), _edited_lines(a, b)
     regions = [each.tree("regions") for each in sides]
-    is_annotated = any((~each.kind.isin(["kernel", "copy"]) | (each.depth > 0)).any() for each in regions)
-    has_calls = not is_annotated and all(each.events.trace.measured("lines") for each in sides)
+    has_calls = not any(map(is_annotated, regions)) and all(each.events.trace.measured("lines") for each in sides)
     trees = [each.tree("calls") for each in sides] if has_calls else regions
     kernels = [_keyed(tables.table(each.events, "kernels"), "name") for each in sides]
     lines = [_by_line(each, each.every_line, renamed) for each in sides]

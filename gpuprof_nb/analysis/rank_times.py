@@ -9,6 +9,7 @@ from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.flat_log import is_log
 from gpuprof_nb.analysis.groups import factorize, nearest, parents_by_depth, statistics, sum_by
 from gpuprof_nb.analysis.nodes import Nodes
+from gpuprof_nb.analysis.paths import with_ancestors
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 from gpuprof_nb.model.trace import Trace
 
@@ -89,7 +90,7 @@ def rank_times(trace: Trace) -> RankTimes | None:
 def costliest(tree: pd.DataFrame, cost: Floats, most: int) -> pd.DataFrame:
     """Those rows, with their ancestors."""
     paths = tree.path.iloc[np.argsort(-cost, kind="stable")[:most]]
-    wanted = {path[:end] for path in paths for end in range(1, len(path) + 1)}
+    wanted = with_ancestors(paths)
     return tree[tree.path.map(wanted.__contains__).astype(bool)]
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.paths import is_annotated
 from gpuprof_nb.analysis.places import without_cell_numbers
 from gpuprof_nb.model.table import Floats
 
@@ -21,7 +22,7 @@ _CLOSE_ENOUGH = 0.02
 def times_by_size(runs: Mapping[float, Correlated]) -> pd.DataFrame:
     """A column for each size, and a row for each path, after one for the whole run, whose path is empty."""
     trees = [tables.table(each, "regions") for each in runs.values()]
-    if not any((~each.kind.isin(["kernel", "copy"]) | (each.depth > 0)).any() for each in trees):
+    if not any(map(is_annotated, trees)):
         calls = [tables.table(each, "calls") for each in runs.values()]
         trees = calls if any((each.kind == "function").any() for each in calls) else trees
     found: dict[tuple[str, ...], dict[float, float]] = {(): {}}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gpuprof_nb.analysis import units
+from gpuprof_nb.analysis.paths import with_ancestors
 from gpuprof_nb.model.trace import RunInfo
 from gpuprof_nb.views.findings import rule_title
 from gpuprof_nb.views.listing import Column, Listing, left_out
@@ -95,7 +96,7 @@ def _section(name: str, rows: pd.DataFrame) -> Listing:
 
     shown = sorted(things, key=weight, reverse=True)[:_MOST_ROWS]
     if name == "region":
-        paths = {key[0][:end] for key in shown for end in range(len(key[0]) + 1)}
+        paths = with_ancestors(key[0] for key in shown)
         shown = [key for key in things if key[0] in paths]
     labels = ["  " * max(len(path) - 1, 0) + label for path, label, _ in shown]
     columns = [Column(heading, labels, numeric=False, is_code=name == "line", hints=labels)]

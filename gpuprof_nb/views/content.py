@@ -12,6 +12,7 @@ from gpuprof_nb.analysis.advice import advice
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.findings import from_evidence
 from gpuprof_nb.analysis.findings.evidence import Evidence
+from gpuprof_nb.analysis.paths import is_annotated, with_ancestors
 from gpuprof_nb.analysis.places import Places
 from gpuprof_nb.analysis.rank_times import RankTimes, rank_times
 from gpuprof_nb.analysis.roofline import roofline
@@ -130,8 +131,7 @@ class Content:
 
     @property
     def is_annotated(self) -> bool:
-        """Without annotations, the tree of regions repeats the tables of kernels and copies."""
-        return not self.regions.kind.isin(["kernel", "copy"]).all() or bool(self.regions.depth.any())
+        return is_annotated(self.regions)
 
     @property
     def recording(self) -> str:
@@ -172,8 +172,7 @@ class Content:
 
     def tree_listing(self, title: str, table: pd.DataFrame, most: int, host_caveat: str = "") -> Listing:
         weight = pd.Series(np.fmax(table.host_s, table.device_s)).fillna(0)
-        # A parent is never left out before its children.
-        paths = {path[:end] for path in table.path[weight.nlargest(most).index] for end in range(1, len(path) + 1)}
+        paths = with_ancestors(table.path[weight.nlargest(most).index])
         shown = table[table.path.map(paths.__contains__).astype(bool)]
         top = float(weight.max()) if len(table) else 0
         labels = ["  " * depth + label for depth, label in zip(shown.depth, shown.label, strict=True)]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gpuprof_nb.analysis import units
+from gpuprof_nb.analysis.paths import with_ancestors
 from gpuprof_nb.analysis.scaling import crossings
 from gpuprof_nb.views.listing import Column, Listing, column_of, left_out, measure
 from gpuprof_nb.views.log_chart import SERIES_TONES, chart, curve
@@ -47,7 +48,7 @@ def scaling_study(name: str, times: pd.DataFrame, fits: pd.DataFrame) -> Study:
 
 
 def _fit_listing(times: pd.DataFrame, fits: pd.DataFrame) -> Listing:
-    paths = {path[:end] for path in fits.nlargest(_MOST_ROWS, "weight").path for end in range(len(path) + 1)}
+    paths = with_ancestors(fits.nlargest(_MOST_ROWS, "weight").path)
     shown = fits[[each in paths for each in fits.path]]
     some = times.columns[np.unique(np.linspace(0, len(times.columns) - 1, _MOST_SIZES).round().astype(int))]
     columns = [
