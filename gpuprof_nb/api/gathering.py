@@ -3,11 +3,10 @@
 import time
 from typing import Any
 
-from gpuprof_nb.analysis.merging import absence
+from gpuprof_nb.analysis.merging import absence, named
 from gpuprof_nb.api import parcels
 from gpuprof_nb.model.trace import Trace
 from gpuprof_nb.record.ranks.channel import Channel
-from gpuprof_nb.record.ranks.mailbox import Mailbox
 
 # The others may be stuck for want of this rank, and then its error must not be held back for long.
 _LONGEST_AFTER_ERROR_S = 2.0
@@ -17,7 +16,6 @@ class Gathering:
     def __init__(self, comm: Any, settings: dict[str, Any]) -> None:
         self._timeout_s, self._with_events = settings["rank_timeout"], settings["rank_timeline"]
         self._channel = Channel(comm, self._timeout_s)
-        self._mailbox = Mailbox(self._channel.name)
         self._is_hurried = False
 
     def hurry(self) -> None:
@@ -34,7 +32,7 @@ class Gathering:
             channel.deadline = 0 if self._is_hurried else time.monotonic() + self._timeout_s
             if not channel.rank:
                 return self._receive(data)
-            if not self._send(data):
+            if not channel.send(data):
                 own.info.warnings.append("This rank's profile did not reach rank 0 in time.")
         except Exception as failure:
             own.info.warnings.append(f"Gathering the ranks failed ({failure!r}), so this is rank {channel.rank} alone.")
@@ -42,25 +40,15 @@ class Gathering:
             channel.close()
         return own
 
-    def _send(self, data: bytes) -> bool:
-        channel, mailbox = self._channel, self._mailbox
-        if not channel.is_open:
-            mailbox.leave(channel.rank, data)
-            if not channel.opens():
-                return True  # rank 0 may yet find the file
-            mailbox.take(channel.rank)
-        return channel.send(data)
-
     def _receive(self, data: bytes) -> Trace:
-        channel, mailbox = self._channel, self._mailbox
-        others = range(1, channel.size)
-        if channel.opens():
-            arrived = channel.receive(self._with_events)
-            why = "died, took another path or ran late"
-        else:
-            channel.wait(lambda: all(map(mailbox.holds, others)))
-            arrived, why = {}, "did not enter this profile, or could not be reached as another rank did not"
-        arrived |= {rank: (left, 0) for rank in others if rank not in arrived and (left := mailbox.take(rank))}
+        channel = self._channel
+        arrived = {0: (data, 0)} | channel.receive(self._with_events)
         waited = "before the interrupt" if self._is_hurried else f"within {self._timeout_s:g} s (see rank_timeout)"
-        warnings = absence(set(others) - set(arrived), f"{why}: nothing came {waited}")
-        return parcels.unpack({0: (data, 0), **arrived}, channel.size, None, warnings)
+        why = f"died, ran late or did not enter this block: nothing came {waited}"
+        warnings = absence(set(range(channel.size)) - set(arrived), why)
+        if channel.gone_before:
+            warnings.append(
+                f"{named(channel.gone_before)} had finished long before rank 0 began. "
+                "If rank 0 skipped a block, the figures are those of different blocks."
+            )
+        return parcels.unpack(arrived, channel.size, None, warnings)

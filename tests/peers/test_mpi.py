@@ -118,10 +118,30 @@ def test_a_rank_that_is_stuck_is_named_and_does_not_leak_into_the_next_profile(j
     assert (after.warnings, after.tree(reduce="sum")[["label", "count"]].values.tolist()) == ([], [["next", 4]])
 
 
-def test_a_rank_that_never_enters_the_block_is_named(job):
-    profile = kp.load(job / "skipped.kprof")
-    assert [each[:20] for each in profile.warnings] == ["Rank 2 did not enter"]
-    only(profile.tree(reduce="sum"), label="without 2", count=3)
+@pytest.fixture(scope="module")
+def skipping(tmp_path_factory):
+    """After each block that a rank skips, the job checks a nonblocking collective and a wildcard receive of its own."""
+    folder = tmp_path_factory.mktemp("skipping")
+    done = run(["env", f"TMPDIR={folder}", *mpiexec(3, JOB.with_name("mpi_skipping_job.py"))], folder)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return {name: found for path in folder.glob("seen-*") for name, found in json.loads(path.read_text()).items()}
+
+
+@pytest.mark.parametrize("way", ["partitioned", "files", "duplicate"])
+def test_every_way_brings_every_rank_even_if_rank_0_outlasts_the_timeout(skipping, way):
+    assert skipping[f"{way}: all"] == skipping[f"{way}: rank 0 is late"] == {"counts": {"work": 3}, "warnings": []}
+
+
+@pytest.mark.parametrize("way", ["partitioned", "files"])
+def test_a_rank_that_skips_the_first_block_is_named_and_hangs_nothing(skipping, way):
+    found = skipping[f"{way}: rank 2 skips"]
+    assert (found["counts"], [each[:12] for each in found["warnings"]]) == ({"work": 2}, ["Rank 2 died,"])
+
+
+def test_if_rank_0_skipped_a_block_the_next_profile_says_that_it_mixes_blocks(skipping):
+    found = skipping["after rank 0 skipped"]
+    assert found["counts"] == {"first": 2, "second": 1}
+    assert found["warnings"][0].startswith("Ranks 1 and 2 had finished long before rank 0 began")
 
 
 def test_a_communicator_may_be_a_part_and_be_freed_within_the_block(job):

@@ -124,12 +124,6 @@ with kp.profile(comm=half) as p:
     half.Free()
 seen["ranks_in_half"] = p.summary()["ranks"]
 
-kp.settings.rank_timeout = 1.5
-if rank != 2:
-    with kp.profile(comm=made_earlier) as p, kp.region("without 2"):
-        pass
-keep("skipped", p)
-
 with kp.profile() as p:
     world.Barrier()
     with kp.region("work"):

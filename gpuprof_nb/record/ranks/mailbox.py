@@ -1,4 +1,4 @@
-"""Files in place of the channel, for when a rank never came to open it or MPI has been finalised."""
+"""Files in place of messages. They reach the ranks of a job that share a temporary folder."""
 
 import os
 import re
@@ -7,12 +7,17 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-_JOB_VARIABLES = ("PMIX_NAMESPACE", "SLURM_JOB_ID", "SLURM_STEP_ID")
+# Not SLURM_JOB_ID, which every mpiexec in an allocation shares.
+_JOB_VARIABLES = ("PMIX_NAMESPACE", "PMI_JOBID")
+
+
+def reaches_every_rank() -> bool:
+    """Open MPI's launcher names the job, and tells each rank whether they are all on one machine."""
+    here, size = os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE"), os.environ.get("OMPI_COMM_WORLD_SIZE")
+    return here is not None and here == size and "PMIX_NAMESPACE" in os.environ
 
 
 class Mailbox:
-    """It reaches the ranks of a job that share a temporary folder."""
-
     def __init__(self, name: str) -> None:
         named = [os.environ[each] for each in _JOB_VARIABLES if each in os.environ]
         # MPICH's launcher names no job, but is the parent of the ranks on a machine.
@@ -25,22 +30,22 @@ class Mailbox:
             if self._is_ours():
                 partial = self._folder / f"{rank}.partial"
                 partial.write_bytes(data)
-                partial.replace(self._path(rank))
+                partial.replace(self._folder / str(rank))
 
-    def holds(self, rank: int) -> bool:
-        return self._path(rank).exists()
-
-    def take(self, rank: int) -> bytes | None:
-        data = None
+    def senders(self) -> set[int]:
         with suppress(OSError):
             if self._is_ours():
-                data = self._path(rank).read_bytes()
-                self._path(rank).unlink()
-                self._folder.rmdir()  # after the last
-        return data
+                return {int(each) for each in os.listdir(self._folder) if each.isdecimal()}
+        return set()
 
-    def _path(self, rank: int) -> Path:
-        return self._folder / f"{rank}.kprof"
+    def take_all(self) -> dict[int, bytes]:
+        found = {}
+        with suppress(OSError):
+            for rank in self.senders():
+                found[rank] = (self._folder / str(rank)).read_bytes()
+                (self._folder / str(rank)).unlink()
+            self._folder.rmdir()
+        return found
 
     def _is_ours(self) -> bool:
         found = self._folder.lstat()
