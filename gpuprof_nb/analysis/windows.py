@@ -1,6 +1,6 @@
 """A long recording is analysed a window at a time, and the windows' tables are added up."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,10 +10,11 @@ import pandas as pd
 
 from gpuprof_nb.analysis import counters, summary, tables, tree
 from gpuprof_nb.analysis.correlate import Correlated
+from gpuprof_nb.analysis.groups import NS
 from gpuprof_nb.analysis.kernel_names import shorten_all
 from gpuprof_nb.model.table import Bools, Floats, Ints
 from gpuprof_nb.model.totals import TREES
-from gpuprof_nb.model.trace import Trace
+from gpuprof_nb.model.trace import RunInfo, Trace
 
 Totals = dict[str, pd.DataFrame]
 
@@ -21,6 +22,7 @@ _TABLES = (*TREES, "lines", "inclusive_lines", "kernels", "copies")
 _SUMS = ("device_busy_s", "kernel_", "transfer_", "wait_s", "h2d_bytes", "d2h_bytes", "flops", "dropped", "counters/")
 _TIMERS = ("cupti", "cuda_event", "host")  # the best first
 _NOT_ADDED = ["path", "roofline_share"]
+_EPOCH = "epoch_s"
 _KERNEL_TIMES = ["total_s", "mean_s", "min_s", "max_s", "stddev_s"]
 
 
@@ -70,7 +72,43 @@ class Window(Correlated):
 def add(earlier: Totals, later: Totals) -> Totals:
     if not earlier:
         return later
-    both = {name: _joined(earlier[name], later[name]) for name in _TABLES}
+    summary = _added_summary(*(each["summary"].iloc[0] for each in (earlier, later)))
+    return _added_tables([earlier, later]) | {"summary": pd.DataFrame([summary])}
+
+
+def beside(traces: Sequence[Trace]) -> Totals:
+    """Of processes that ran side by side or in turn. The summary keeps their rows, for `with_one_summary`."""
+    none = np.empty(0, np.int64)
+    parts = [each.totals or Window(each, 0, np.arange(len(each.spans)), none, Earlier()).totals() for each in traces]
+    summaries = [
+        rows if _EPOCH in (rows := part["summary"]) else rows.assign(**{_EPOCH: trace.info.epoch_ns * NS})
+        for part, trace in zip(parts, traces, strict=True)
+    ]
+    return _added_tables(parts) | {"summary": _joined(*summaries)}
+
+
+def with_one_summary(totals: Totals, info: RunInfo) -> Totals:
+    """When processes overlap, it is not known whether their peaks or their GPU work did. These are upper bounds."""
+    rows = totals["summary"]
+    start_s, rows = rows[_EPOCH].to_numpy(), rows.drop(columns=_EPOCH)
+    end_s = start_s + rows.wall_s.to_numpy()
+    found = rows.sum(min_count=1).to_dict() | {"wall_s": info.wall_ns * NS, "rank": 0}
+    found["drain_s"] = (info.wall_ns - info.body_ns) * NS
+    found["device_busy_s"] = np.minimum(found["device_busy_s"], found["wall_s"])
+    for name in rows:
+        values = rows[name].fillna(0).to_numpy()
+        if str(name).startswith(("peak_", "reserved_", "counters/peak_")):
+            found[name] = np.append(values, -values)[np.argsort([*start_s, *end_s], kind="stable")].cumsum().max()
+        elif str(name).startswith("end_"):
+            found[name] = values[end_s >= start_s.max()].sum()
+    for rate, name in counters.RATES.items():
+        if f"counters/{rate}" in found:
+            found[f"counters/{rate}"] = found[f"counters/{name}"] / (info.body_ns * NS)
+    return totals | {"summary": pd.DataFrame([found])}
+
+
+def _added_tables(parts: Sequence[Totals]) -> Totals:
+    both = {name: _joined(*(each[name] for each in parts)) for name in _TABLES}
     both["kernels"] = _by_best_timer(both["kernels"])
     # Rows are pooled by what their columns' names end in.
     peaks = {name: f"{name}/max_s" for name in both["regions"] if counters.is_peak(str(name))}
@@ -79,7 +117,7 @@ def add(earlier: Totals, later: Totals) -> Totals:
     added = {name: tables.table(events, name).drop(columns="path", errors="ignore").assign(rank=0) for name in both}
     regions = added["regions"].rename(columns={marked: name for name, marked in peaks.items()})
     added["regions"] = regions.assign(**tree.rates({str(name): each.to_numpy() for name, each in regions.items()}))
-    return added | {"summary": pd.DataFrame([_added_summary(*(each["summary"].iloc[0] for each in (earlier, later)))])}
+    return added
 
 
 def with_short_names(totals: Totals) -> Totals:

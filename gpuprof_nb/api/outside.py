@@ -16,7 +16,8 @@ def run_in_terminal(command: Sequence[str], name: str | None, **options: object)
     with _spool_folder() as folder:
         run = OutsideRun(command, name, folder, **options)
         try:
-            status = process.in_terminal(command, run.env)
+            with run.spools.folding():
+                status = process.in_terminal(command, run.env)
         except OSError as error:
             print(f"gpuprof-nb: {_cannot_run(command, error)}", file=sys.stderr)
             return 127 if isinstance(error, FileNotFoundError) else 126, None
@@ -28,7 +29,8 @@ def run_in_notebook(command: Sequence[str], name: str | None, **options: object)
     with _spool_folder() as folder:
         run = OutsideRun(command, name, folder, **options)
         try:
-            status, interrupted = process.in_notebook(command, run.env)
+            with run.spools.folding():
+                status, interrupted = process.in_notebook(command, run.env)
         except OSError as error:
             raise ProfileError(_cannot_run(command, error)) from None
         return status, interrupted, _collect(run, status)

@@ -36,6 +36,15 @@ def root() -> Path:
     return Path(chosen if os.path.isabs(chosen) else "/tmp", f"gpuprof_nb-{os.geteuid()}")
 
 
+def held_back(for_ns: int) -> list[str]:
+    """The warning, if the wait was long enough to matter."""
+    said = (
+        f"Events came faster than they could be added up, so the program was held back for {for_ns / 1e9:.3g} s "
+        "in all. Counts are exact, but host times include that."
+    )
+    return [said] if for_ns > _NOTABLE_WAIT_NS else []
+
+
 class PrivateSpool:
     def __init__(self, max_memory: int) -> None:
         self._max_memory = max_memory
@@ -68,12 +77,7 @@ class PrivateSpool:
         self._in_files, self._failure, self._held_back_ns = core.spool_stop()
 
     def warnings(self, dropped: int) -> list[str]:
-        found = []
-        if self._held_back_ns > _NOTABLE_WAIT_NS:
-            found.append(
-                f"Events came faster than they could be added up, so the program was held back for "
-                f"{self._held_back_ns / 1e9:.3g} s in all. Counts are exact, but host times include that."
-            )
+        found = held_back(self._held_back_ns)
         if dropped:
             why = "with names and call stacks alone, or too suddenly"
             if self._failure == errno.ECHILD:

@@ -42,6 +42,19 @@ def test_a_cuda_program(ranges, tmp_path, aborts):
     assert ["cut short" in each for each in profile.warnings] == [False, True] * aborts
 
 
+def test_a_cuda_program_past_max_memory(ranges, tmp_path, monkeypatch):
+    monkeypatch.setenv("KPROFILE_MAX_MEMORY", "1 MiB")
+    monkeypatch.setenv("STEPS", "500000")  # three files, so some are folded while it runs
+    done, profile = profile_run(tmp_path, ranges)
+    assert (done.returncode, done.stdout) == (0, "500000\n"), done.stderr
+    assert only(profile.tree(), path=("loop", "add_one"), count=500_000).device_s > 0
+    totals = profile.summary()
+    assert (totals["kernel_count"], totals["dropped"]) == (500_001, 0)
+    assert (totals["h2d_bytes"], totals["d2h_bytes"], totals["peak_bytes"]["cuda:0"]) == (4 << 20,) * 3
+    assert "passed max_memory" in profile.warnings[0]
+    assert len(profile.events()) < 50_000
+
+
 def test_a_cupy_script(tmp_path):
     script = "import cupy as cp\nfrom cupyx.profiler import time_range\nx = cp.ones(1000)\n"
     script += "with time_range('steps'):\n    for _ in range(10):\n        x += 1\nprint(float(x[0]))"

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import gpuprof_nb as kp
+from gpuprof_nb.api.outside import run_in_notebook
+from gpuprof_nb.record import private_spool
 from support.kokkos import PECLET, cli, in_ipython, printed, recorded, run, tools
 from support.native import build
 from support.tables import only
@@ -58,6 +60,20 @@ def test_counts_and_bytes_are_an_independent_tools(program, how, printer, tmp_pa
     assert recorded(profile) == expected
     assert profile.kernels()["count"].sum() == sum(n for key, n in expected.items() if key[0] == "kernel") > 100
     assert profile.copies().bytes.sum() == sum(n * key[2] for key, n in expected.items() if key[0] == "copy") > 0
+
+
+def test_totals_past_max_memory_are_an_independent_tools(peclet, printer, tmp_path, monkeypatch):
+    monkeypatch.setattr(private_spool, "FILE_BYTES", 1 << 20)
+    peclet[1].write_text(PECLET.replace("step(5)", "step(150)"))
+    kp.settings.max_memory = "1 MiB"
+    for name, value in {"OMP_NUM_THREADS": 1, "PRINTED": tmp_path / "printed", **tools(printer)}.items():
+        monkeypatch.setenv(name, str(value))
+    status, _, profile = run_in_notebook(list(map(str, peclet)), None)
+    assert (status, "passed max_memory" in profile.warnings[0]) == (0, True)
+    expected = printed(tmp_path / "printed")
+    kernels = {label: count for (kind, label, _), count in expected.items() if kind == "kernel"}
+    assert profile.kernels().set_index("name")["count"].to_dict() == kernels
+    assert profile.copies().bytes.sum() == sum(n * key[2] for key, n in expected.items() if key[0] == "copy")
 
 
 def test_yax_in_timemorys_style(yax, tmp_path):

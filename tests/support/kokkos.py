@@ -5,6 +5,8 @@ import subprocess
 import sys
 from collections import Counter
 
+import gpuprof_nb as kp
+
 PECLET = """\
 import numpy as np
 from peclet import dem
@@ -17,6 +19,25 @@ s.set_gravity((0, 0, -9.81))
 s.set_dt(1e-4)
 s.step(5)
 positions = s.get_positions()
+"""
+# For scripts that call the tool interface directly.
+TOOL_PRELUDE = f"""
+import ctypes, os, time
+class Space(ctypes.Structure):
+    _fields_ = [("name", ctypes.c_char * 64)]
+class Tool:
+    library = ctypes.CDLL({kp.kokkos_library()!r})
+    def __getattr__(self, name):
+        return self.library["kokkosp_" + name]
+tool, handle, fences = Tool(), ctypes.byref(ctypes.c_uint64()), ctypes.c_bool(True)
+def init():
+    tool.request_tool_settings(1, ctypes.byref(fences))
+    tool.init_library(0, 0, 0, None)
+def kernel(label, device=0):
+    tool.begin_parallel_for(label, device, handle)
+    tool.end_parallel_for(0)
+def memory(call, label, address, size):
+    call(Space(b"Host"), label, ctypes.c_void_p(address), ctypes.c_uint64(size))
 """
 
 

@@ -1,4 +1,4 @@
-// A CUDA program that knows nothing of gpuprof_nb. With an argument, it aborts at the end.
+// A CUDA program that knows nothing of gpuprof_nb. With an argument, it aborts at the end. $STEPS is its count.
 #include <nvtx3/nvToolsExt.h>
 #include <unistd.h>
 
@@ -19,12 +19,13 @@ __global__ void spin(long long ns) {
 }
 
 int main(int argc, char**) {
+    const int steps = std::getenv("STEPS") ? std::atoi(std::getenv("STEPS")) : 25;
     std::vector<float> host(1 << 20);
     float* device;
     cudaMalloc(&device, 4 << 20);
     cudaMemcpy(device, host.data(), 4 << 20, cudaMemcpyHostToDevice);
     nvtxRangePushA("loop");
-    for (int step = 0; step < 25; ++step) add_one<<<4096, 256>>>(device);
+    for (int step = 0; step < steps; ++step) add_one<<<4096, 256>>>(device);
     nvtxRangePop();
     cudaMemcpy(host.data(), device, 4 << 20, cudaMemcpyDeviceToHost);
     std::printf("%g\n", host[0]);

@@ -11,32 +11,13 @@ import pytest
 import gpuprof_nb as kp
 from gpuprof_nb.record import registry
 from gpuprof_nb.record.config.timemory import ALIASES
-from support.kokkos import run
+from support.kokkos import TOOL_PRELUDE, run
 from support.native import build
 from support.tables import only
 
-PRELUDE = f"""
-import ctypes, os, time
-class Space(ctypes.Structure):
-    _fields_ = [("name", ctypes.c_char * 64)]
-class Tool:
-    library = ctypes.CDLL({kp.kokkos_library()!r})
-    def __getattr__(self, name):
-        return self.library["kokkosp_" + name]
-tool, handle, fences = Tool(), ctypes.byref(ctypes.c_uint64()), ctypes.c_bool(True)
-def init():
-    tool.request_tool_settings(1, ctypes.byref(fences))
-    tool.init_library(0, 0, 0, None)
-def kernel(label, device=0):
-    tool.begin_parallel_for(label, device, handle)
-    tool.end_parallel_for(0)
-def memory(call, label, address, size):
-    call(Space(b"Host"), label, ctypes.c_void_p(address), ctypes.c_uint64(size))
-"""
-
 
 def program(code, folder, **variables):
-    return run([sys.executable, "-S", "-c", PRELUDE + code], folder, **variables)
+    return run([sys.executable, "-S", "-c", TOOL_PRELUDE + code], folder, **variables)
 
 
 def profile_of(code, folder, **variables):
@@ -138,6 +119,7 @@ def test_the_collector_knows_every_name_that_python_does(tmp_path):
         ({"KPROFILE_COMPONENTS": "peak"}, "not a component"),
         ({"KPROFILE_FILTER": "("}, "was ignored"),
         ({"KPROFILE_LOG": "2"}, "on or off"),
+        ({"KPROFILE_MAX_MEMORY": "5 kB"}, "at least 1 MiB"),
     ],
 )
 def test_a_bad_setting_does_not_stop_the_program(tmp_path, variables, said):

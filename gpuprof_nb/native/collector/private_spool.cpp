@@ -118,7 +118,7 @@ private:
                              ",\"over_cap\":" + std::to_string(gp_records_over_cap()) + '}');
         int failure = is_first ? make_private_folder(folder_) : 0;
         if (is_first || sizes_.back() >= file_bytes_) sizes_.push_back(0);
-        if (failure == 0) failure = append_whole(path_of(oldest_ + sizes_.size() - 1), sizes_.back(), piece);
+        if (failure == 0) failure = append_whole(part_path(folder_, oldest_ + sizes_.size() - 1), sizes_.back(), piece);
         sizes_.back() += piece.size();
         on_disk_ += piece.size();
         if (failure != 0 || !folding_) {
@@ -136,7 +136,7 @@ private:
     // The newest file is still being written. The others are deleted as they are folded.
     void keep_folding() {
         const bool is_running = is_helper_running();
-        for (; sizes_.size() > 1 && access(path_of(oldest_).c_str(), F_OK) != 0; ++oldest_) {
+        for (; sizes_.size() > 1 && access(part_path(folder_, oldest_).c_str(), F_OK) != 0; ++oldest_) {
             on_disk_ -= sizes_.front();
             sizes_.pop_front();
             starts_without_progress_ = 0;
@@ -170,8 +170,6 @@ private:
         failure_ = failure;
         limit_backlog(folding_ ? max_bytes_ : max_bytes_ - std::min(max_bytes_, on_disk_), false);
     }
-
-    [[nodiscard]] std::string path_of(size_t number) const { return folder_ + '/' + std::to_string(number) + ".raw"; }
 
     std::string folder_;
     std::string first_facts_;

@@ -1,5 +1,6 @@
 #include "spool.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -7,6 +8,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <memory>
 
 #include "collector.h"
 
@@ -19,6 +21,10 @@ size_t largest_file() {
     rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_FSIZE, &limit);
     return limit.rlim_cur;
+}
+
+int open_to_append(const std::string& path, size_t size) {
+    return open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | (size == 0 ? O_CREAT : 0), 0600);
 }
 
 struct Writer {
@@ -58,7 +64,7 @@ struct Writer {
 
 }  // namespace
 
-int Spool::create(const std::string& folder, const std::string& program) {
+int Spool::create(const std::string& folder, const std::string& program, bool in_parts) {
     for (size_t end = folder.find('/', 1); end != std::string::npos; end = folder.find('/', end + 1)) {
         mkdir(folder.substr(0, end).c_str(), 0777);
     }
@@ -66,25 +72,27 @@ int Spool::create(const std::string& folder, const std::string& program) {
     // Ranks on other machines may share the folder and the process id, and exec keeps the id.
     for (int attempt = 1;; ++attempt) {
         const std::string path = stem + (attempt == 1 ? "" : '-' + std::to_string(attempt)) + ".kspool";
-        const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        const int file =
+            in_parts ? mkdir(path.c_str(), 0700) : open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
         if (file < 0 && errno == EEXIST) continue;
         if (file < 0) return errno;
-        close(file);
+        if (!in_parts) close(file);
         path_ = path;
+        in_parts_ = in_parts;
         return 0;
     }
 }
 
 int Spool::append(const std::string& facts) {
     // Opened each time, as a program may close every descriptor and use the numbers again.
-    Writer writer{open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC), size_};
+    Writer writer{open_to_append(in_parts_ ? part_path(path_, part_) : path_, size_), size_};
     if (writer.file < 0) return errno;
     const auto add_facts = [&] {
         const std::string chunk = facts_chunk(facts);
         Writer::add(&writer, chunk.data(), chunk.size());
     };
     // The first chunk says what the file is. Later facts follow the records that they speak for.
-    const bool is_first = size_ == 0;
+    const bool is_first = size_ == 0 && part_ == 0;
     if (is_first) add_facts();
     gp_take_chunks(Writer::add, &writer);
     if (!is_first) add_facts();
@@ -93,9 +101,41 @@ int Spool::append(const std::string& facts) {
     return writer.failure;
 }
 
+void Spool::begin_next_part() {
+    ++part_;
+    size_ = 0;
+}
+
+size_t Spool::parts_to_fold() {
+    while (oldest_part_ < part_ && access(part_path(path_, oldest_part_).c_str(), F_OK) != 0) ++oldest_part_;
+    return part_ - oldest_part_;
+}
+
+DiskUse disk_use(const std::string& folder) {
+    DiskUse found;
+    for (std::vector<std::string> left{folder}; !left.empty(); ++found.folders) {
+        const std::string path = left.back() + '/';
+        left.pop_back();
+        const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(path.c_str()), closedir);
+        // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this listing
+        for (const dirent* entry = nullptr; listing && (entry = readdir(listing.get())) != nullptr;) {
+            const std::string name = entry->d_name;
+            struct stat about{};
+            if (name == "." || name == ".." || lstat((path + name).c_str(), &about) != 0) continue;
+            if (S_ISDIR(about.st_mode)) left.push_back(path + name);
+            found.bytes += static_cast<size_t>(about.st_size);
+        }
+    }
+    return found;
+}
+
+std::string part_path(const std::string& folder, size_t number) {
+    return folder + '/' + std::to_string(number) + ".raw";
+}
+
 int append_whole(const std::string& path, size_t size, const std::string& bytes) {
     const auto before = static_cast<off_t>(size);
-    Writer writer{open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | (size == 0 ? O_CREAT : 0), 0600), size};
+    Writer writer{open_to_append(path, size), size};
     if (writer.file < 0) return errno;
     writer.write_now(bytes.data(), bytes.size());
     if (writer.failure != 0 && ftruncate(writer.file, before) != 0) writer.failure = errno;

@@ -10,17 +10,33 @@ namespace gpuprof {
 class Spool {
 public:
     // These return 0 or an errno. After a failure the file keeps what it has.
-    int create(const std::string& folder, const std::string& program);
+    // In parts it is a folder of numbered files, which another process deletes as it folds them.
+    int create(const std::string& folder, const std::string& program, bool in_parts);
     // Moves what has been recorded since the last call to the file, and then these facts, a JSON object.
     int append(const std::string& facts);
 
+    void begin_next_part();
+    // How many of the parts before the current one are still there.
+    size_t parts_to_fold();
+
     [[nodiscard]] const std::string& path() const { return path_; }
+    [[nodiscard]] size_t file_bytes() const { return size_; }
 
 private:
     std::string path_;
     size_t size_ = 0;
+    bool in_parts_ = false;
+    size_t part_ = 0;
+    size_t oldest_part_ = 0;
 };
 
+struct DiskUse {
+    size_t bytes = 0;
+    size_t folders = 0;
+};
+
+DiskUse disk_use(const std::string& folder);
+std::string part_path(const std::string& folder, size_t number);
 // Creates the file if it has no size yet. Returns 0 or an errno, and then the file is as it was.
 int append_whole(const std::string& path, size_t size, const std::string& bytes);
 std::string facts_chunk(const std::string& json);

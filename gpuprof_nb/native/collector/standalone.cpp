@@ -8,7 +8,6 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
-#include <ctime>
 #include <mutex>
 #include <set>
 #include <utility>
@@ -16,16 +15,17 @@
 #include "collector.h"
 #include "cupti.hpp"
 #include "driver.hpp"
+#include "log.hpp"
 #include "options.hpp"
+#include "process_facts.hpp"
 #include "spool.hpp"
+#include "spool_limit.hpp"
 #include "support.hpp"
 #include "ticker.hpp"
 
 namespace gpuprof::standalone {
 namespace {
 
-// Only what has not been written yet counts against this.
-constexpr size_t kMostBacklogBytes = size_t{1} << 28U;
 constexpr int64_t kTickNs = 10'000'000;
 constexpr int64_t kWritePeriodNs = 100'000'000;
 constexpr size_t kBacklogToWrite = size_t{1} << 20U;
@@ -41,22 +41,12 @@ constexpr std::pair<const char*, int> kCounters[] = {{"cpu_clock", GP_CPU_CLOCK}
 constexpr std::pair<const char*, int> kPerfEvents[] = {
     {"cycles", 0}, {"instructions", 1}, {"cache_misses", 3}, {"branch_misses", 5}};
 constexpr std::pair<const char*, int> kForwarders[] = {{"nvtx", GP_TO_NVTX}, {"cuda_profiler", GP_TO_CUDA_PROFILER}};
-// record/ranks/launcher.py reads them.
-constexpr const char* kLauncherVariables[] = {"OMPI_COMM_WORLD_RANK",
-                                              "OMPI_COMM_WORLD_SIZE",
-                                              "PMI_RANK",
-                                              "PMI_SIZE",
-                                              "PALS_RANKID",
-                                              "RANK",
-                                              "WORLD_SIZE",
-                                              "PMIX_RANK",
-                                              "SLURM_PROCID",
-                                              "SLURM_STEP_NUM_TASKS"};
 
 struct State {
     std::recursive_mutex mutex;
     Options options;
     Spool spool;
+    SpoolLimit limit;
     Ticker writer;
     std::set<std::string> running;
     std::map<int, std::string> devices;
@@ -70,6 +60,7 @@ struct State {
     bool writable = true;
     bool tried_cupti = false;
     bool complete = false;  // nothing has happened since Kokkos was finalised
+    bool gave_up = false;   // the spool reached its limit
     uint64_t dropped = 0;
     std::atomic<bool> has_cupti{false};
 };
@@ -85,13 +76,6 @@ void warn(State& state, const std::string& sentence) {
     if (std::find(state.warnings.begin(), state.warnings.end(), sentence) != state.warnings.end()) return;
     state.warnings.push_back(sentence);
     if (!under_run()) complain(sentence);
-}
-
-std::string local_time(const char* format) {
-    const time_t now = time(nullptr);
-    tm parts{};
-    std::array<char, 64> text{};
-    return {text.data(), strftime(text.data(), text.size(), format, localtime_r(&now, &parts))};
 }
 
 // Absolute, as the program may change its working folder.
@@ -180,14 +164,20 @@ void start_cupti(State& state) {
     }
 }
 
+void stop_recording() {
+    gp_stop();
+    SpoolLimit::hold_back_no_more();
+}
+
 void write_spool(State& state, int64_t body_end_ns = 0) {
     if (!state.writable) return;
     state.written_at_ns = gp_now_ns();
-    std::string facts = "\"components\":" + as_json(std::vector(state.running.begin(), state.running.end())) +
-                        ",\"warnings\":" + as_json(state.warnings) + ",\"filter\":" + as_json(state.options.filter) +
-                        ",\"dropped\":" + std::to_string(state.dropped) +
-                        ",\"over_cap\":" + std::to_string(gp_records_over_cap()) +
-                        ",\"complete\":" + (state.complete ? "true," : "false,");
+    std::string facts =
+        "\"components\":" + as_json(std::vector(state.running.begin(), state.running.end())) +
+        ",\"warnings\":" + as_json(state.warnings) + ",\"filter\":" + as_json(state.options.filter) +
+        ",\"dropped\":" + std::to_string(state.dropped) + ",\"over_cap\":" + std::to_string(gp_records_over_cap()) +
+        ",\"held_back_ns\":" + std::to_string(held_back_ns()) + (state.gave_up ? ",\"gave_up\":true" : "") +
+        ",\"complete\":" + (state.complete ? "true," : "false,");
     std::string devices;
     for (const auto& [number, name] : state.devices)
         devices.append(devices.empty() ? "" : ",")
@@ -199,15 +189,20 @@ void write_spool(State& state, int64_t body_end_ns = 0) {
     facts = std::exchange(state.last_facts, facts) == facts ? "" : facts;
     facts += std::exchange(state.fixed_facts, "") + "\"last_ns\":" + std::to_string(state.written_at_ns);
     if (body_end_ns != 0) facts += ",\"body_end_ns\":" + std::to_string(body_end_ns);
-    int failure = state.spool.path().empty() ? state.spool.create(state.folder, program_invocation_short_name) : 0;
+    int failure =
+        state.spool.path().empty() ? state.spool.create(state.folder, program_invocation_short_name, under_run()) : 0;
     if (failure == 0) failure = state.spool.append('{' + facts + '}');
     if (failure == EMFILE) state.fixed_facts = facts + ',';  // for the next try
     if (failure == 0 || failure == EMFILE) return;
     state.writable = false;
-    gp_stop();
+    stop_recording();
     std::array<char, 128> reason{};
     complain("cannot write to " + state.folder + " (" + strerror_r(failure, reason.data(), reason.size()) +
              "), so recording has stopped. The program goes on.");
+}
+
+void close_spool(State& state) {
+    if (std::exchange(state.writable, false) && !under_run()) complain("wrote " + state.spool.path());
 }
 
 // Call it outside our lock, which a thread inside the driver may be waiting for.
@@ -221,12 +216,22 @@ void ask_cuda(State& state) {
 
 int64_t tick(State& state) {
     const bool is_due = gp_now_ns() - state.written_at_ns >= kWritePeriodNs;
-    if (is_due) ask_cuda(state);
-    if (is_due || gp_backlog_bytes() >= kBacklogToWrite) {
-        const std::lock_guard guard(state.mutex);
-        state.complete = state.complete && gp_backlog_bytes() == 0;
-        write_spool(state);
+    if (!is_due && gp_backlog_bytes() < kBacklogToWrite) return kTickNs;
+    if (is_due && !state.limit.is_waiting()) ask_cuda(state);
+    const std::lock_guard guard(state.mutex);
+    if (!state.writable) return kWritePeriodNs;
+    state.complete = state.complete && gp_backlog_bytes() == 0;
+    const std::string no_room = state.limit.make_room(state.spool, state.folder);
+    if (!no_room.empty()) {
+        stop_recording();
+        state.gave_up = true;
+        state.complete = false;
+        warn(state, no_room);
+    } else if (state.limit.is_waiting()) {
+        return kTickNs;
     }
+    write_spool(state);
+    if (state.gave_up) close_spool(state);
     return kTickNs;
 }
 
@@ -252,32 +257,20 @@ bool is_hosted() {
     return true;
 }
 
-// What tells ranks apart, and lines up the clocks of their machines.
-std::string rank_facts(int64_t origin_ns) {
-    timespec now{};
-    clock_gettime(CLOCK_REALTIME, &now);
-    const int64_t epoch_ns = now.tv_sec * 1'000'000'000 + now.tv_nsec - (gp_now_ns() - origin_ns);
-    std::string facts = "\"epoch_ns\":" + std::to_string(epoch_ns) + ",\"launcher\":{";
-    for (const char* name : kLauncherVariables)
-        facts.append(as_json(name)).append(":").append(as_json(variable(name))).append(",");
-    facts.back() = '}';
-    return facts + ',';
-}
-
 void start(State& state) {
-    if (state.started || is_hosted() || gp_start(kMostBacklogBytes) == 0) return;
+    if (state.started || is_hosted() || gp_start(SpoolLimit::kMostBacklogBytes) == 0) return;
     state.started = true;
     state.written_at_ns = gp_now_ns();
-    state.fixed_facts =
-        "\"spool\":" + std::to_string(GP_SPOOL_VERSION) + ",\"origin_ns\":" + std::to_string(state.written_at_ns) +
-        ",\"started\":" + as_json(local_time("%Y-%m-%dT%H:%M:%S%z")) + ",\"command\":" + as_json(command_line()) +
-        ",\"main_thread\":" + std::to_string(getpid()) + ',' + rank_facts(state.written_at_ns);
+    state.fixed_facts = process_facts(state.written_at_ns);
     state.options = Options::from_environment();
     state.running = {"wall_clock"};
     if (parent_saw_kokkos) state.running.insert("kokkos");
     apply_options(state);
-    if (!state.writer.start([&state] { return tick(state); }))
+    if (const std::string complaint = state.limit.start(under_run()); !complaint.empty()) warn(state, complaint);
+    if (!state.writer.start([&state] { return tick(state); })) {
+        SpoolLimit::hold_back_no_more();
         warn(state, "No thread could be started, so the profile is written only at the end.");
+    }
     if (!ever_started.exchange(true)) (void)std::atexit(gp_standalone_finish);
 }
 
@@ -323,7 +316,10 @@ void print_help() {
         "  --filter REGEX          keep only the regions and kernels whose label matches\n"
         "  --log                   print each event to stderr as it happens\n",
         stdout);
-    if_started([](State& state) { state.writable = false; });
+    if_started([](State& state) {
+        state.writable = false;
+        stop_recording();
+    });
 }
 
 void restart_after_fork() {
@@ -357,6 +353,7 @@ void gp_standalone_finish() {
     const int64_t body_end_ns = gp_now_ns();
     gp_counters_read(0, GP_AT_END);
     state.writer.stop();
+    SpoolLimit::hold_back_no_more();
     without_throwing([&] { ask_cuda(state); });
     uint64_t dropped = 0;
     if (state.has_cupti.exchange(false)) {
@@ -370,7 +367,7 @@ void gp_standalone_finish() {
         gp_stop();
         state.complete = true;
         write_spool(state, body_end_ns);
-        if (std::exchange(state.writable, false) && !under_run()) complain("wrote " + state.spool.path());
+        close_spool(state);
     });
 }
 

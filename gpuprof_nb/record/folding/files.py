@@ -1,9 +1,8 @@
-"""A private spool's folder: `N.raw` as the collector wrote them, and `N.rest` with `N.kprof` for all up to N.
+"""A spool's folder: `N.raw` as the collector wrote them, and `N.rest` with `N.kprof` for all up to N.
 
-A process of its own folds them while the recording runs, so that it takes neither the program's GIL nor its time.
+A process of its own folds a private spool, so that it takes neither the recorded program's GIL nor its time.
 """
 
-import fcntl
 import os
 import time
 from collections.abc import Iterator
@@ -43,6 +42,8 @@ def with_file(fold: Fold | None, file: Path) -> Fold:
 @contextmanager
 def alone_in(folder: Path) -> Iterator[None]:
     """The helper may outlive a process that is killed."""
+    import fcntl  # which Windows lacks
+
     lock = os.open(folder / "folding", os.O_CREAT | os.O_RDWR, 0o600)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -63,11 +64,12 @@ def keep_folding(name: str, parent: int) -> None:
             continue
         with alone_in(folder):
             fold = with_file(fold, folder / f"{number}.raw")
-            _save(fold, folder, number)
+            save(fold, folder, number)
         number, idle_since = number + 1, time.monotonic()
 
 
-def _save(fold: Fold, folder: Path, number: int) -> None:
+def save(fold: Fold, folder: Path, number: int) -> None:
+    """It takes the place of the files up to `number`."""
     storage.save(Trace(totals=fold.raw.totals), folder / f"{number}.kprof")
     # Not synced, as it is soon replaced and need never reach the disk.
     (folder / "partial").write_bytes(layout.serialise(fold.raw))

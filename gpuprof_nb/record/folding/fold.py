@@ -29,33 +29,42 @@ class Fold:
 
     def add(self, later: RawRecording) -> None:
         """A file's worth is left unfolded, as CUPTI's records come later than their calls."""
-        self.raw = replace(self.raw.then(later), totals=self.raw.totals)
-        self._fold_all_but(self.raw.facts["file_bytes"], self.raw.facts["last_ns"] - _SAMPLES_LAG_NS)
+        self._take(later)
+        facts = self.raw.facts
+        lag_ns = _SAMPLES_LAG_NS if "lines" in facts["info"]["components"] else 0
+        self._fold_all_but(facts["file_bytes"], facts["last_ns"] - lag_ns)
 
     def finish(self, last: RawRecording) -> RawRecording:
         """`last` has the facts of a recording that has stopped."""
-        self.raw = replace(self.raw.then(last), totals=self.raw.totals)
+        raw = self.finish_part(last)
+        if raw.totals:
+            facts, raw.totals = raw.facts, windows.with_short_names(raw.totals)
+            kept_s = (facts["origin_ns"] + facts["info"]["wall_ns"] - facts["folded"]["until_ns"]) * NS
+            facts["info"]["warnings"].append(passed_max_memory(facts["max_memory"], f"its last {kept_s:.3g} s"))
+        return raw
+
+    def finish_part(self, last: RawRecording) -> RawRecording:
+        """For totals that will be added to other processes'. Kernels keep their full names."""
+        self._take(last)
         facts = self.raw.facts
         body_end_ns = facts["origin_ns"] + facts["info"]["body_ns"]
         self._fold_all_but(min(facts["max_memory"], facts["file_bytes"]), body_end_ns)
-        raw, folded = self.raw, self.raw.facts["folded"]
-        raw.facts["files"] = described_files(raw)
+        raw, info = self.raw, facts["info"]
+        raw.facts["files"] = self._files(raw)
         if not raw.totals:
             return raw
         window = self._window(replace(raw, totals={}), np.empty(0, np.int64))
-        lost_earlier = int(raw.totals["summary"].dropped[0])
-        raw.totals = windows.with_short_names(windows.add(raw.totals, window.totals()))
-        info = raw.facts["info"]
-        earlier = [each for each in folded["warnings"] if each not in window.trace.info.warnings]
-        info["dropped"] += lost_earlier
-        info["warnings"] = [
-            *info["warnings"],
-            f"The recording passed max_memory ({facts['max_memory']:,} bytes). The totals by region, line, kernel and "
-            f"copy are complete, but the timeline, the memory chart, findings, events() and allocations() cover only "
-            f"its last {(info['wall_ns'] - window.since_ns) * NS:.3g} s, and what was still open or alive then.",
-            *(f"In an earlier part: {each}" for each in earlier),
-        ]
+        info["dropped"] += int(raw.totals["summary"].dropped[0])
+        raw.totals = windows.add(raw.totals, window.totals())
+        earlier = [each for each in facts["folded"]["warnings"] if each not in window.trace.info.warnings]
+        info["warnings"] = [*info["warnings"], *(f"In an earlier part: {each}" for each in earlier)]
         return raw
+
+    def _take(self, later: RawRecording) -> None:
+        self.raw = replace(self.raw.then(later), totals=self.raw.totals)
+
+    def _files(self, raw: RawRecording) -> dict[str, dict[str, Any]]:
+        return described_files(raw)
 
     def _fold_all_but(self, size: int, latest_ns: int) -> None:
         raw, folded = self.raw, self.raw.facts["folded"]
@@ -65,21 +74,33 @@ class Fold:
             return
         parts, lasted_ns = cut(raw, at_ns), at_ns - raw.facts["origin_ns"]
         info = raw.facts["info"] | {"body_ns": lasted_ns, "wall_ns": lasted_ns, "dropped": 0, "warnings": []}
-        facts = raw.facts | {"info": info, "over_cap": 0, "complete": True, "files": described_files(raw)}
+        facts = raw.facts | {"info": info, "over_cap": 0, "complete": True, "files": self._files(raw)}
         window = self._window(RawRecording(parts.window, raw.strings, facts), parts.unfinished)
         self.raw, totals = RawRecording(parts.carried, raw.strings, raw.facts), window.totals()
         # Operations on other streams may overlap those that are carried.
         totals["summary"]["device_busy_s"] -= _busy_in_both_ns(window, self.raw) * NS
         self.raw.totals = windows.add(raw.totals, totals)
-        # Those that differ only in their figures would pile up.
-        warnings = {re.sub(r"\d[\d,]*", "", each): each for each in [*window.trace.info.warnings, *folded["warnings"]]}
-        folded.update(until_ns=at_ns, earlier=asdict(window.for_the_next()), warnings=list(warnings.values()))
+        warnings = one_of_each_kind([*window.trace.info.warnings, *folded["warnings"]])
+        folded.update(until_ns=at_ns, earlier=asdict(window.for_the_next()), warnings=warnings)
 
     def _window(self, raw: RawRecording, unfinished: Ints) -> windows.Window:
         folded = raw.facts["folded"]
         since_ns = max(folded["until_ns"] - raw.facts["origin_ns"], 0)
         span_ids = np.sort(raw.of_kind(Kind.SPAN_BEGIN)["a"].astype(np.int64))
         return windows.Window(decode(raw), since_ns, span_ids, unfinished, windows.Earlier(**folded["earlier"]))
+
+
+def passed_max_memory(max_memory: int, kept: str) -> str:
+    return (
+        f"The recording passed max_memory ({max_memory:,} bytes). The totals by region, line, kernel and copy are "
+        f"complete, but the timeline, the memory chart, findings, events() and allocations() cover only {kept}, "
+        "and what was still open or alive then."
+    )
+
+
+def one_of_each_kind(warnings: list[str]) -> list[str]:
+    """Those that differ only in their figures would pile up."""
+    return list({re.sub(r"\d[\d,.]*", "", each): each for each in warnings}.values())
 
 
 def described_files(raw: RawRecording) -> dict[str, dict[str, Any]]:

@@ -4,23 +4,42 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpuprof_nb.analysis import merging
+import numpy as np
+import pandas as pd
+
+from gpuprof_nb.analysis import merging, windows
 from gpuprof_nb.model.combine import combine
+from gpuprof_nb.model.schema import NEVER, Sources
 from gpuprof_nb.model.trace import RunInfo, Trace
+from gpuprof_nb.record.folding.fold import one_of_each_kind
 from gpuprof_nb.record.ranks import launcher
 
 _NO_SPOOL = "left no spool, as when a rank is killed early or runs on a machine that does not share TMPDIR"
+_UPPER_BOUNDS = (
+    "Past max_memory, the memory peaks and GPU busy times of processes that ran at the same time are added up, "
+    "so they may be too high."
+)
 
 
 def as_threads(traces: Sequence[Trace], epoch_ns: int, wall_ns: int | None = None) -> Trace:
     """Time 0 is `epoch_ns`. The first trace is the main process's."""
-    infos = [each.info for each in traces] or [RunInfo(components=["wall_clock"], epoch_ns=epoch_ns)]
-    starts_ns = [max(each.epoch_ns - epoch_ns, 0) for each in infos]
-    info = merging.joined_info(infos, starts_ns)
-    trace = combine(traces, info, starts_ns[: len(traces)])
-    users_files = trace.stacks.file[trace.stacks.is_users]
-    info = replace(info, main_file=trace.strings[users_files[0]] if len(users_files) else "")
-    return replace(trace, info=info if wall_ns is None else replace(info, body_ns=wall_ns, wall_ns=wall_ns))
+    trace = _events_of(traces, epoch_ns)
+    info = trace.info if wall_ns is None else replace(trace.info, body_ns=wall_ns, wall_ns=wall_ns)
+    if not any(each.totals for each in traces):
+        return replace(trace, info=info)
+    totals = _totals_of(traces)
+    info = replace(info, warnings=one_of_each_kind(info.warnings) + [_UPPER_BOUNDS] * (len(totals["summary"]) > 1))
+    return replace(trace, info=info, totals=windows.with_short_names(windows.with_one_summary(totals, info)))
+
+
+def without_events(traces: Sequence[Trace]) -> Trace:
+    """It stands for them all in `as_threads` and `as_ranks`, and does not grow with their number."""
+    lines = [Trace(each.info, each.strings, sources=each.sources) for each in traces]
+    trace = _events_of(lines, min(each.info.epoch_ns for each in traces))
+    rows = pd.DataFrame(trace.sources.columns()).drop_duplicates()
+    info = replace(trace.info, warnings=one_of_each_kind(trace.info.warnings), thread_names={})
+    sources = Sources.of(len(rows), **{str(name): each.to_numpy() for name, each in rows.items()})
+    return Trace(info, trace.strings, sources=sources, totals=_totals_of(traces))
 
 
 def as_ranks(traces: Sequence[Trace]) -> Trace | None:
@@ -38,3 +57,30 @@ def as_ranks(traces: Sequence[Trace]) -> Trace | None:
         warnings.append(f"Processes that belong to no rank, such as a launcher's, are left out: {others:,}.")
     joined = {rank: as_threads(own, own[0].info.epoch_ns) for rank, own in by_rank.items()}
     return merging.merge(joined, None, ranks, warnings)
+
+
+def _events_of(traces: Sequence[Trace], epoch_ns: int) -> Trace:
+    infos = [each.info for each in traces] or [RunInfo(components=["wall_clock"], epoch_ns=epoch_ns)]
+    starts_ns = [max(each.epoch_ns - epoch_ns, 0) for each in infos]
+    info = merging.joined_info(infos, starts_ns)
+    trace = combine(_freed_at_exit(traces), info, starts_ns[: len(traces)])
+    users_files = trace.stacks.file[trace.stacks.is_users]
+    return replace(trace, info=replace(info, main_file=trace.strings[users_files[0]] if len(users_files) else ""))
+
+
+def _freed_at_exit(traces: Sequence[Trace]) -> list[Trace]:
+    """What a process held at its end would otherwise count in the peaks of those that go on."""
+    last_ns = max((t.info.epoch_ns + t.allocations.start_ns.max() for t in traces if len(t.allocations)), default=0)
+
+    def freed(trace: Trace) -> Trace:
+        blocks = trace.allocations
+        end_ns = np.where(blocks.end_ns == NEVER, trace.info.wall_ns, blocks.end_ns)
+        return replace(trace, allocations=replace(blocks, end_ns=end_ns))
+
+    return [freed(each) if each.info.epoch_ns + each.info.wall_ns < last_ns else each for each in traces]
+
+
+def _totals_of(traces: Sequence[Trace]) -> windows.Totals:
+    """Those that have all their events are analysed as one, which is quicker and gives their true peaks."""
+    parts, whole = [each for each in traces if each.totals], [each for each in traces if not each.totals]
+    return windows.beside([*parts, _events_of(whole, min(each.info.epoch_ns for each in whole))] if whole else parts)

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -11,36 +13,75 @@ from typing import Any
 from gpuprof_nb.errors import FileError
 from gpuprof_nb.model import storage
 from gpuprof_nb.model.trace import RunInfo, Trace
-from gpuprof_nb.record import sources
+from gpuprof_nb.record import private_spool, sources
+from gpuprof_nb.record.folding.fold import Fold
 from gpuprof_nb.record.ranks import launcher
 from gpuprof_nb.record.raw import layout
 from gpuprof_nb.record.raw.code import lines_seen
 from gpuprof_nb.record.raw.decode import decode
+from gpuprof_nb.record.settings import settings_in_force
 
 VERSION = 1
+# Facts end each write, so a file can be cut there with no thread's records ahead of another's.
+_FACTS_HEADER = layout.MAGIC + b"\1\0\3\0\0\0\0\0"
 
 
-def load(path: Path, read_sources: bool = False) -> Trace:
-    """A spool from someone else must not make us read the files that it names, so that is not the default."""
+def load(path: Path) -> Trace:
+    """A spool from someone else must not make us read the files that it names."""
+    max_memory = settings_in_force()["max_memory"]
+    with explaining(path):
+        # A program that stopped recording at max_memory has written a little more.
+        if path.stat().st_size <= max_memory + private_spool.FILE_BYTES:
+            return whole(path.read_bytes(), read_sources=False)
+        fold = SpoolFold(layout.parse(b""), max_memory, read_sources=False)
+        for piece in _pieces(path):
+            fold.add(piece)
+            if not piece.is_whole:
+                break
+        return as_trace(fold.finish(layout.parse(b"")))
+
+
+@contextmanager
+def explaining(path: Path) -> Iterator[None]:
     try:
-        raw = layout.parse(path.read_bytes())
-        if "spool" not in raw.facts:
-            raise FileError("it was cut short before its first record")
-        if raw.facts["spool"] > VERSION:
-            raise FileError(
-                f"it has spool version {raw.facts['spool']}, and this gpuprof_nb reads up to {VERSION}. Upgrade it"
-            )
-        _complete(raw, read_sources)
-        trace = decode(raw)
-        trace.info.metadata.pop(sources.FOLDERS_KEY, None)
-        storage.check(trace)
+        yield
     except FileError as error:
         raise FileError(f"Cannot read {path}: {error}.") from None
     except MemoryError:
         raise
     except Exception as error:  # any field of a damaged file can be wrong
         raise FileError(f"{path} is damaged ({error!r}).") from error
+
+
+def whole(data: bytes, read_sources: bool) -> Trace:
+    raw = layout.parse(data)
+    _complete(raw, raw.is_whole)
+    raw.facts["files"] = _described_files(raw) if read_sources else {}
+    return as_trace(raw)
+
+
+def as_trace(raw: layout.RawRecording) -> Trace:
+    trace = decode(raw)
+    trace.info.metadata.pop(sources.FOLDERS_KEY, None)
+    storage.check(trace)
     return trace
+
+
+class SpoolFold(Fold):
+    """A program's facts change as it runs, so they are completed anew with each piece."""
+
+    def __init__(self, raw: layout.RawRecording, max_memory: int, read_sources: bool) -> None:
+        super().__init__(raw)
+        self._read_sources = read_sources
+        self._sizes = {"max_memory": max_memory, "file_bytes": private_spool.FILE_BYTES}
+
+    def _take(self, later: layout.RawRecording) -> None:
+        super()._take(later)
+        self.raw.facts.update(self._sizes)
+        _complete(self.raw, later.is_whole)
+
+    def _files(self, raw: layout.RawRecording) -> dict[str, dict[str, Any]]:
+        return _described_files(raw) if self._read_sources else {}
 
 
 def last_ns(raw: layout.RawRecording) -> int:
@@ -49,22 +90,37 @@ def last_ns(raw: layout.RawRecording) -> int:
     return int(raw.records["start_ns"][timed].max(initial=raw.facts.get("last_ns", raw.facts["origin_ns"])))
 
 
-def _complete(raw: layout.RawRecording, read_sources: bool) -> None:
+def _pieces(path: Path) -> Iterator[layout.RawRecording]:
+    data = b""
+    with path.open("rb") as file:
+        while block := file.read(private_spool.FILE_BYTES):
+            data += block
+            if (at := data.rfind(_FACTS_HEADER)) > 0:
+                yield layout.parse(data[:at])
+                data = data[at:]
+    yield layout.parse(data)
+
+
+def _complete(raw: layout.RawRecording, is_whole: bool) -> None:
     """Adds the facts that a recording from Python has when it stops."""
     facts = raw.facts
+    if "spool" not in facts:
+        raise FileError("it was cut short before its first record")
+    if facts["spool"] > VERSION:
+        raise FileError(f"it has spool version {facts['spool']}, and this gpuprof_nb reads up to {VERSION}. Upgrade it")
     origin_ns = facts["origin_ns"]
-    facts["complete"] = facts["complete"] and raw.is_whole
+    facts["complete"] = facts["complete"] and is_whole
     end_ns = last_ns(raw)
     name = os.path.basename(str(facts["command"][0])) if facts["command"] else "program"
-    warnings = [str(each) for each in facts["warnings"]]
-    if not facts["complete"]:
+    warnings = [str(each) for each in facts["warnings"]] + private_spool.held_back(facts.get("held_back_ns", 0))
+    if not facts["complete"] and not facts.get("gave_up"):
         warnings.append(
             f"The profile of a {name} process was cut short, as by a crash, a signal or a pool ending its workers. "
             "It may lack its last 0.2 s, and its open regions end there."
         )
     if facts["over_cap"] or facts["dropped"]:
         warnings.append(
-            f"{facts['over_cap'] + facts['dropped']:,} records came too fast to be written, and were dropped."
+            f"{facts['over_cap'] + facts['dropped']:,} records or names were dropped, so totals may be too low."
         )
     info = RunInfo(
         name=name,
@@ -82,10 +138,14 @@ def _complete(raw: layout.RawRecording, read_sources: bool) -> None:
         place=launcher.place(facts.get("launcher", {})),
         epoch_ns=int(facts.get("epoch_ns", 0)),
     )
+    facts.update(info=asdict(info), main_path="")
+
+
+def _described_files(raw: layout.RawRecording) -> dict[str, dict[str, Any]]:
+    command = raw.facts["command"]
     # Otherwise that name is generated code's, such as a dataclass's or multiprocessing's.
-    typed_in = "<string>" if facts["command"][1:2] == ["-c"] and "multiprocessing." not in str(facts["command"]) else ""
-    files = sources.describe(lines_seen(raw), typed_in, set(), _library_folders(raw)) if read_sources else {}
-    facts.update(info=asdict(info), files=files, main_path="")
+    typed_in = "<string>" if command[1:2] == ["-c"] and "multiprocessing." not in str(command) else ""
+    return sources.describe(lines_seen(raw), typed_in, set(), _library_folders(raw))
 
 
 def _usable(pattern: str) -> str:
