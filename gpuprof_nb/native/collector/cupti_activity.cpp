@@ -9,6 +9,7 @@
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
+#include <vector>
 
 #include "collector.h"
 #include "cupti.hpp"
@@ -20,10 +21,14 @@ namespace {
 constexpr CUpti_ActivityKind kKinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
                                          CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
 
+constexpr size_t kMostSpareBuffers = 4;
+
 struct State {
     std::mutex buffers_mutex;
     // Another profiler that starts meanwhile shares CUPTI's queue, and its buffers are not ours to free.
     std::unordered_set<void*> buffers;
+    // A new one would cost the launching thread a page fault every 19 kernels.
+    std::vector<void*> spare;
     std::mutex names_mutex;
     std::unordered_map<std::string, uint32_t> demangled_ids;
 };
@@ -126,13 +131,12 @@ void log_activity(const CUpti_Activity* activity) {
 // Refusing a buffer can crash CUPTI before 12.9, so the memory cap applies to our records instead.
 void CUPTIAPI lend_buffer(uint8_t** buffer, size_t* size, size_t* max_records) {
     *size = buffer_size;
-    *buffer = static_cast<uint8_t*>(std::malloc(*size));
     *max_records = 0;
-    without_throwing([&] {
-        State& state = process_wide<State>();
-        const std::lock_guard guard(state.buffers_mutex);
-        state.buffers.insert(*buffer);
-    });
+    State& state = process_wide<State>();
+    const std::lock_guard guard(state.buffers_mutex);
+    *buffer = static_cast<uint8_t*>(state.spare.empty() ? std::malloc(*size) : state.spare.back());
+    if (!state.spare.empty()) state.spare.pop_back();
+    without_throwing([&] { state.buffers.insert(*buffer); });
 }
 
 void count_dropped(CUcontext context, uint32_t stream) {
@@ -140,7 +144,7 @@ void count_dropped(CUcontext context, uint32_t stream) {
     if (cupti().cuptiActivityGetNumDroppedRecords(context, stream, &count) == CUPTI_SUCCESS) dropped += count;
 }
 
-void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t, size_t used) {
+void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t size, size_t used) {
     without_throwing([&] {
         CUpti_Activity* activity = nullptr;
         while (enabled && used > 0 && cupti().cuptiActivityGetNextRecord(buffer, used, &activity) == CUPTI_SUCCESS) {
@@ -150,7 +154,12 @@ void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, s
     count_dropped(context, stream);
     State& state = process_wide<State>();
     const std::lock_guard guard(state.buffers_mutex);
-    if (state.buffers.erase(buffer) != 0) std::free(buffer);
+    if (state.buffers.erase(buffer) == 0) return;
+    if (size == buffer_size && state.spare.size() < state.spare.capacity()) {
+        state.spare.push_back(buffer);
+    } else {
+        std::free(buffer);
+    }
 }
 
 }  // namespace
@@ -158,10 +167,14 @@ void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, s
 CUptiResult enable(size_t buffer_bytes) {
     {
         State& state = process_wide<State>();
-        const std::lock_guard guard(state.names_mutex);
+        const std::scoped_lock guard(state.names_mutex, state.buffers_mutex);
         state.demangled_ids.clear();
+        if (buffer_size.exchange(buffer_bytes) != buffer_bytes) {
+            for (void* each : state.spare) std::free(each);
+            state.spare.clear();
+        }
+        without_throwing([&] { state.spare.reserve(kMostSpareBuffers); });
     }
-    buffer_size = buffer_bytes;
     dropped = 0;
     enabled = true;
     // Each time, as PyTorch registers a clock of its own; and before any kind, as CUPTI demands.

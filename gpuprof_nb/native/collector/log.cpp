@@ -15,6 +15,7 @@
 #include <string_view>
 #include <thread>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "support.hpp"
@@ -31,12 +32,13 @@ constexpr size_t kMostSpareChunks = 512;
 constexpr int64_t kLongestWaitNs = 30'000'000'000;
 constexpr timespec kPollPeriod{0, 500'000};
 
+// Its thread appends without a lock, and publishes each record through `count`.
 struct Chunk {
-    uint32_t count = 0;
+    std::atomic<uint32_t> count{0};
+    uint32_t taken = 0;
     GpRecord records[kChunkRecords];
 };
 
-// Contended only at the stop, and cheaper than a mutex on every other append.
 class SpinLock {
 public:
     void lock() {
@@ -58,13 +60,19 @@ private:
 };
 
 struct ThreadLog {
-    SpinLock lock;
-    std::vector<std::unique_ptr<Chunk>> chunks;
+    SpinLock lock;  // for changing `open` or `full`, and for taking records from them
+    std::unique_ptr<Chunk> open;
+    std::vector<std::unique_ptr<Chunk>> full;
     uint32_t thread = static_cast<uint32_t>(syscall(SYS_gettid));
-    std::atomic<bool> in_driver{false};
     std::atomic<bool> exited{false};
+    alignas(64) std::atomic<bool> in_driver{false};  // the sampler reads it, which must not slow the appends
+};
 
-    [[nodiscard]] bool is_full() const { return chunks.empty() || chunks.back()->count == kChunkRecords; }
+// What one thread has logged since it was last taken.
+struct Taken {
+    uint32_t thread;
+    std::vector<std::unique_ptr<Chunk>> full;
+    std::vector<GpRecord> newest;
 };
 
 struct Log {
@@ -86,7 +94,7 @@ struct Log {
     std::atomic<bool> waits_for_room{false};
     std::atomic<int64_t> waited_ns{0};
     std::atomic<int64_t> waited_until_ns{0};
-    std::atomic<int64_t> bytes_held{0};
+    std::atomic<int64_t> bytes_held{0};  // in full chunks
     std::atomic<int64_t> table_bytes{0};
     std::atomic<uint64_t> over_cap{0};
     std::atomic<uint32_t> last_span{0};
@@ -99,13 +107,27 @@ std::atomic<void (*)(const GpRecord&)> record_watcher{nullptr};
 thread_local ThreadLog* own_log = nullptr;
 thread_local int allocator_depth = 0;
 
+// Needs the thread's lock.
+void close_chunk(ThreadLog& thread) {
+    if (!thread.open) return;
+    thread.full.push_back(std::move(thread.open));
+    process_wide<Log>().bytes_held += static_cast<int64_t>(sizeof(Chunk));
+}
+
+void leave(ThreadLog& thread) {
+    without_throwing([&] {
+        const std::lock_guard guard(thread.lock);
+        close_chunk(thread);
+    });
+    thread.exited = true;
+}
+
 // A key, not a thread_local destructor: other destructors may still free memory after ours has run.
 pthread_key_t thread_exit_key() {
     static const pthread_key_t key = [] {
         pthread_key_t created{};
         pthread_key_create(&created, [](void*) {
-            if (own_log != nullptr) own_log->exited = true;
-            own_log = nullptr;
+            if (ThreadLog* ending = std::exchange(own_log, nullptr)) leave(*ending);
         });
         pthread_atfork(nullptr, nullptr, [] {
             recording = 0;
@@ -146,6 +168,8 @@ bool wait_for_room(Log& log, ThreadLog& thread) {
 
 [[gnu::noinline]] bool add_chunk(ThreadLog& thread, const GpRecord& record) {
     Log& log = process_wide<Log>();
+    const std::lock_guard own(thread.lock);
+    close_chunk(thread);
     // Stacks refer to their callers by position, so frames are kept even past the cap.
     if (log.bytes_held >= log.max_backlog_bytes && record.kind != GP_FRAME) {
         // CUPTI must not wait, as the spool's thread flushes it. Holding back the launches is enough.
@@ -155,20 +179,29 @@ bool wait_for_room(Log& log, ThreadLog& thread) {
             return false;
         }
     }
-    log.bytes_held += static_cast<int64_t>(sizeof(Chunk));
     const std::lock_guard guard(log.spare_lock);
     // Not make_unique, which would touch every page by zeroing it.
     if (log.spare.empty()) log.spare.push_back(std::unique_ptr<Chunk>(new Chunk));
-    thread.chunks.push_back(std::move(log.spare.back()));
+    thread.open = std::move(log.spare.back());
     log.spare.pop_back();
     return true;
 }
 
 void recycle(Log& log, std::unique_ptr<Chunk> chunk) {
     log.bytes_held -= static_cast<int64_t>(sizeof(Chunk));
-    chunk->count = 0;
+    chunk->count = chunk->taken = 0;
     const std::lock_guard guard(log.spare_lock);
     if (recording != 0 && log.spare.size() < kMostSpareChunks) log.spare.push_back(std::move(chunk));
+}
+
+// Needs the thread's lock.
+void take(ThreadLog& thread, Taken& taken) {
+    taken.full.swap(thread.full);
+    if (Chunk* open = thread.open.get()) {
+        const uint32_t count = open->count.load(std::memory_order_acquire);
+        taken.newest.assign(open->records + open->taken, open->records + count);
+        open->taken = count;
+    }
 }
 
 GpChunkHeader header(GpChunkType type, uint32_t thread, size_t payload_bytes) {
@@ -216,12 +249,6 @@ bool inside_tracked_allocator() { return allocator_depth > 0; }
 
 using namespace gpuprof;
 
-int64_t gp_now_ns() {
-    timespec now{};
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1'000'000'000 + now.tv_nsec;
-}
-
 int gp_start(size_t max_bytes) {
     thread_exit_key();
     Log& log = process_wide<Log>();
@@ -229,7 +256,8 @@ int gp_start(size_t max_bytes) {
     if (recording != 0) return 0;
     for (auto& thread : log.threads) {
         const std::lock_guard own(thread->lock);
-        thread->chunks.clear();
+        thread->full.clear();
+        if (thread->open) thread->open->taken = thread->open->count;
         thread->in_driver = false;
     }
     log.string_ids.clear();
@@ -256,12 +284,13 @@ void gp_append(const GpRecord* record) {
     without_throwing([&] {
         if (const auto watcher = record_watcher.load(std::memory_order_relaxed)) watcher(*record);
         ThreadLog& thread = thread_log();
-        const std::lock_guard guard(thread.lock);
-        if (thread.is_full() && !add_chunk(thread, *record)) return;
-        Chunk& chunk = *thread.chunks.back();
-        // The next lock would wait for this store, if it missed the cache.
-        __builtin_prefetch(&chunk.records[std::min(chunk.count + 8, kChunkRecords - 1)], 1);
-        chunk.records[chunk.count++] = *record;
+        const bool has_room = thread.open && thread.open->count.load(std::memory_order_relaxed) < kChunkRecords;
+        if (!has_room && !add_chunk(thread, *record)) return;
+        Chunk& chunk = *thread.open;
+        const uint32_t count = chunk.count.load(std::memory_order_relaxed);
+        __builtin_prefetch(&chunk.records[std::min(count + 8, kChunkRecords - 1)], 1);
+        chunk.records[count] = *record;
+        chunk.count.store(count + 1, std::memory_order_release);
     });
 }
 
@@ -306,21 +335,31 @@ void gp_log_metadata(const char* key, const char* value, int is_json) {
     gp_append(&record);
 }
 
-size_t gp_backlog_bytes() { return static_cast<size_t>(process_wide<Log>().bytes_held.load()); }
+size_t gp_backlog_bytes() {
+    Log& log = process_wide<Log>();
+    const std::lock_guard guard(log.threads_mutex);
+    size_t in_open_chunks = 0;
+    for (auto& thread : log.threads) {
+        if (!thread->lock.try_lock_for_a_second()) continue;
+        if (thread->open) in_open_chunks += (thread->open->count - thread->open->taken) * sizeof(GpRecord);
+        thread->lock.unlock();
+    }
+    return static_cast<size_t>(log.bytes_held.load()) + in_open_chunks;
+}
 
 void gp_take_chunks(void (*sink)(void*, const void*, size_t), void* context) {
     without_throwing([&] {
         Log& log = process_wide<Log>();
         // The records first, so that every string they name is among those taken. The sink runs with no lock.
-        std::vector<std::pair<uint32_t, std::vector<std::unique_ptr<Chunk>>>> taken;
+        std::vector<Taken> taken;
         {
             const std::lock_guard guard(log.threads_mutex);
             for (auto thread = log.threads.begin(); thread != log.threads.end();) {
                 const bool exited = (*thread)->exited;
-                auto& chunks = taken.emplace_back((*thread)->thread, 0).second;
+                Taken& own = taken.emplace_back(Taken{(*thread)->thread, {}, {}});
                 if ((*thread)->lock.try_lock_for_a_second()) {
-                    chunks.swap((*thread)->chunks);
-                    (*thread)->lock.unlock();
+                    const std::lock_guard held((*thread)->lock, std::adopt_lock);
+                    take(**thread, own);
                 } else {
                     ++log.over_cap;
                 }
@@ -334,16 +373,19 @@ void gp_take_chunks(void (*sink)(void*, const void*, size_t), void* context) {
                 strings.append(log.strings[log.strings_taken++]).push_back('\0');
         }
         const auto emit = [&](GpChunkType type, uint32_t thread, const void* payload, size_t size) {
+            if (size == 0) return;
             const GpChunkHeader head = header(type, thread, size);
             sink(context, &head, sizeof head);
             sink(context, payload, size);
         };
-        if (!strings.empty()) emit(GP_CHUNK_STRINGS, 0, strings.data(), strings.size());
-        for (auto& [thread, chunks] : taken) {
-            for (auto& chunk : chunks) {
-                emit(GP_CHUNK_RECORDS, thread, chunk->records, chunk->count * sizeof(GpRecord));
+        emit(GP_CHUNK_STRINGS, 0, strings.data(), strings.size());
+        for (auto& [thread, full, newest] : taken) {
+            for (auto& chunk : full) {
+                const size_t count = chunk->count - chunk->taken;
+                emit(GP_CHUNK_RECORDS, thread, chunk->records + chunk->taken, count * sizeof(GpRecord));
                 recycle(log, std::move(chunk));
             }
+            emit(GP_CHUNK_RECORDS, thread, newest.data(), newest.size() * sizeof(GpRecord));
         }
     });
 }

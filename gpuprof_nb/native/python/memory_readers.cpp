@@ -52,6 +52,10 @@ bool checked_copy(void* to, void* from, size_t size) {
 
 }  // namespace
 
+bool ForeignFields::read(void* to, uintptr_t from, size_t size) {
+    return checked_copy(to, reinterpret_cast<void*>(from), size);  // NOLINT(performance-no-int-to-ptr)
+}
+
 bool ForeignMemory::works() { return can_copy(checked_copy); }
 
 const char* ForeignMemory::page(uintptr_t start) {
@@ -60,8 +64,7 @@ const char* ForeignMemory::page(uintptr_t start) {
         if (starts_[slot] == start) return pages_[slot].data();
     }
     const size_t slot = next_++ % kPages;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    const bool copied = checked_copy(pages_[slot].data(), reinterpret_cast<void*>(start), kPageBytes);
+    const bool copied = ForeignFields::read(pages_[slot].data(), start, kPageBytes);
     starts_[slot] = copied ? start : 0;
     return copied ? pages_[slot].data() : nullptr;
 }

@@ -13,6 +13,13 @@ struct OwnMemory {
         std::memcpy(to, reinterpret_cast<const void*>(from), size);  // NOLINT(performance-no-int-to-ptr)
         return true;
     }
+    using Fields = OwnMemory;
+};
+
+// For single fields of another thread's. That thread has to fetch back each cache line that we read
+// before it can write to it, so a page of its C stack would cost it microseconds.
+struct ForeignFields {
+    static bool read(void* to, uintptr_t from, size_t size);
 };
 
 // For another thread's frames, which may be unmapped at any moment. The kernel does the copy, so
@@ -22,6 +29,7 @@ public:
     bool read(void* to, uintptr_t from, size_t size);
     // False where the sandbox forbids every way that we have.
     static bool works();
+    using Fields = ForeignFields;
 
 private:
     static constexpr size_t kPageBytes = 4096;

@@ -62,7 +62,7 @@ private:
     void tick() {
         ++ticks_;
         const int64_t now_ns = gp_now_ns();
-        ForeignMemory memory;
+        ForeignFields memory;
         auto state = reinterpret_cast<uintptr_t>(PyInterpreterState_ThreadHead(interpreter_));
         for (int count = 0; state != 0 && count < kMostThreads; ++count) {
             PyThreadState copy;

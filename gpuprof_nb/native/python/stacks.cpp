@@ -57,7 +57,8 @@ destructor original_code_dealloc = nullptr;
 thread_local std::array<RecentStack, 128> recent_stacks{};
 
 template <class Memory>
-bool top_frame(Memory& memory, uintptr_t thread_state, uintptr_t& frame) {
+bool top_frame(uintptr_t thread_state, uintptr_t& frame) {
+    typename Memory::Fields memory;
 #if PY_VERSION_HEX >= 0x030D0000
     return read_value(memory, thread_state + offsetof(PyThreadState, current_frame), frame);
 #else
@@ -73,7 +74,7 @@ bool walk(Memory& memory, uintptr_t thread_state, Visit&& visit) {
     const GpFrameLayout& layout = gp_frame_layout;
     const uintptr_t last_frame = base_frame.load(std::memory_order_relaxed);
     uintptr_t address = 0;
-    if (!top_frame(memory, thread_state, address)) return false;
+    if (!top_frame<Memory>(thread_state, address)) return false;
     for (int depth = 0; address != 0 && depth < kDeepest; ++depth) {
         Frame frame{};
         uintptr_t previous = 0;
@@ -221,9 +222,8 @@ uint32_t own(PyThreadState* thread) {
 }
 
 bool has_frames(PyThreadState* thread) {
-    OwnMemory memory;
     uintptr_t frame = 0;
-    return thread != nullptr && top_frame(memory, reinterpret_cast<uintptr_t>(thread), frame) && frame != 0;
+    return thread != nullptr && top_frame<OwnMemory>(reinterpret_cast<uintptr_t>(thread), frame) && frame != 0;
 }
 
 std::optional<uint32_t> foreign(uintptr_t thread_state) {
