@@ -6,13 +6,14 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from gpuprof_nb.model.blocks import blocks, is_constant
+
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
 NONE = -1
 """A reference to no row."""
-_WORTH_NOT_COPYING = 1 << 16
 
 
 def column(dtype: DTypeLike, default: float = 0, **rules: object) -> Any:
@@ -42,7 +43,8 @@ class Table:
         built: dict[str, Any] = {}
         for each in fields(cls):
             values = np.asarray(columns.pop(each.name, each.metadata["default"]))
-            typed = values.astype(each.metadata["dtype"], copy=False)
+            one = values[:1] if values.ndim and len(values) == rows and is_constant(values) else values
+            typed = one.astype(each.metadata["dtype"], copy=False)
             built[each.name] = np.broadcast_to(typed, (rows,))
         if columns:
             raise KeyError(f"{cls.__name__} has no column {', '.join(columns)}")
@@ -57,10 +59,11 @@ class Table:
 
 def lookup(values: NDArray[Any], rows: Ints, missing: object) -> NDArray[Any]:
     """`values[rows]`, with `missing` where a row is NONE."""
-    found: NDArray[Any]
-    if len(values) < _WORTH_NOT_COPYING or np.ndim(rows) == 0:
-        found = np.append(values, np.array([missing], dtype=values.dtype))[rows]
-    else:
-        found = (values if values.flags.c_contiguous else values.copy()).take(rows, mode="clip")
-        found[(rows < 0) | (rows >= len(values))] = missing
+    if np.ndim(rows) != 1 or not len(values):
+        return np.asarray(np.append(values, np.array([missing], dtype=values.dtype))[rows])[()]
+    found = np.empty(len(rows), values.dtype)
+    source = values[:1] if is_constant(values) else np.ascontiguousarray(values)
+    for block in blocks(len(rows)):
+        source.take(rows[block], out=found[block], mode="clip")
+    found[(rows < 0) | (rows >= len(values))] = missing
     return found

@@ -26,7 +26,7 @@ def keeping_raw():
     """Gives a function that finds the raw recording of a profile made meanwhile."""
     raws = {}
 
-    def keep_and_decode(raw):
+    def keep_and_decode(raw, release):
         raws[raw.facts["info"]["wall_ns"]] = raw
         return decode(raw)
 

@@ -3,6 +3,8 @@
 
 #include <cxxabi.h>
 #include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <cstring>
@@ -39,6 +41,14 @@ T& found_once(T& thread_local_variable) {
     T* address = &thread_local_variable;
     asm("" : "+r"(address));
     return *address;
+}
+
+// For bytes that are no longer needed, and may turn to zeros. free() seldom gives memory back by itself.
+inline void release_pages(void* bytes, size_t size) {
+    const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    const size_t before = -reinterpret_cast<uintptr_t>(bytes) % page;
+    if (size >= before + page)
+        madvise(static_cast<char*>(bytes) + before, (size - before) / page * page, MADV_DONTNEED);
 }
 
 inline void append_utf8(std::string& text, uint32_t point) {

@@ -1,12 +1,14 @@
 // gpuprof_nb.native._core: starts and stops the collector, and tells it who is calling.
 #include "bindings.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 
 #include "frame_layout.h"
 #include "sampler.hpp"
 #include "stacks.hpp"
+#include "support.hpp"
 
 namespace gpuprof {
 namespace {
@@ -72,20 +74,40 @@ PyObject* kokkos_listen(PyObject*, PyObject* args) {
 
 PyObject* kokkos_inits(PyObject*, PyObject*) { return PyLong_FromLong(gp_kokkos_inits()); }
 
-struct Output {
-    PyObject* bytes = PyByteArray_FromStringAndSize(nullptr, 0);
+class Output {
+public:
+    static void add(void* self, const void* data, size_t size) { static_cast<Output*>(self)->append(data, size); }
 
-    static void add(void* self, const void* data, size_t size) {
-        PyObject*& bytes = static_cast<Output*>(self)->bytes;
-        if (bytes == nullptr) return;
-        const Py_ssize_t used = PyByteArray_GET_SIZE(bytes);
-        if (PyByteArray_Resize(bytes, used + static_cast<Py_ssize_t>(size)) == 0) {
-            std::memcpy(PyByteArray_AS_STRING(bytes) + used, data, size);
-        } else {
-            Py_CLEAR(bytes);
-        }
+    // Null if memory ran out.
+    PyObject* finish() { return resize(used_) ? bytes_ : nullptr; }
+
+private:
+    // malloc maps a block of over 32 MiB by itself. Only the pages in use count, and it grows without a copy.
+    static constexpr Py_ssize_t kLargeBytes = Py_ssize_t{33} << 20U, kSmallBytes = Py_ssize_t{4} << 20U;
+
+    void append(const void* data, size_t size) {
+        const Py_ssize_t needed = used_ + static_cast<Py_ssize_t>(size);
+        if (!resize(needed > kSmallBytes ? std::max(needed, kLargeBytes) : needed)) return;
+        std::memcpy(PyByteArray_AS_STRING(bytes_) + used_, data, size);
+        used_ = needed;
     }
+
+    bool resize(Py_ssize_t size) {
+        if (bytes_ != nullptr && PyByteArray_Resize(bytes_, size) != 0) Py_CLEAR(bytes_);
+        return bytes_ != nullptr;
+    }
+
+    PyObject* bytes_ = PyByteArray_FromStringAndSize(nullptr, 0);
+    Py_ssize_t used_ = 0;
 };
+
+PyObject* release_buffer_pages(PyObject*, PyObject* args) {
+    Py_buffer buffer;
+    if (PyArg_ParseTuple(args, "w*", &buffer) == 0) return nullptr;
+    release_pages(buffer.buf, static_cast<size_t>(buffer.len));
+    PyBuffer_Release(&buffer);
+    Py_RETURN_NONE;
+}
 
 PyObject* stop(PyObject*, PyObject*) {
     sampler::stop();
@@ -95,7 +117,7 @@ PyObject* stop(PyObject*, PyObject*) {
     Output output;
     gp_spool_take(Output::add, &output);
     gp_take_chunks(Output::add, &output);
-    return Py_BuildValue("NK", output.bytes, static_cast<unsigned long long>(gp_records_over_cap()));
+    return Py_BuildValue("NK", output.finish(), static_cast<unsigned long long>(gp_records_over_cap()));
 }
 
 PyObject* start_stacks(PyObject*, PyObject* depth) {
@@ -189,6 +211,7 @@ PyMethodDef functions[] = {
     {"kokkos_inits", kokkos_inits, METH_NOARGS, nullptr},
     {"before_signals", before_signals, METH_O, nullptr},
     {"stop", stop, METH_NOARGS, nullptr},
+    {"release_pages", release_buffer_pages, METH_VARARGS, nullptr},
     {"start_stacks", start_stacks, METH_O, nullptr},
     {"start_sampler", start_sampler, METH_NOARGS, nullptr},
     {"pause_sampler", pause_sampler, METH_NOARGS, nullptr},

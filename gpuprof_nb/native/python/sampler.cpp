@@ -71,6 +71,12 @@ private:
             state = reinterpret_cast<uintptr_t>(copy.next);
         }
         last_tick_ns_ = now_ns;
+        // Threads that have ended would pile up in a long recording.
+        for (auto each = runs_.begin(); each != runs_.end();) {
+            const bool has_ended = each->second.seen_at_tick + kIdleAfterSamples < ticks_;
+            if (has_ended) flush(each->second);
+            each = has_ended ? runs_.erase(each) : std::next(each);
+        }
     }
 
     // By state and not by thread: in Python 3.11 a thread that has not started yet has its creator's id.

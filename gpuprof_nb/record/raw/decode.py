@@ -9,6 +9,7 @@ import numpy as np
 from gpuprof_nb.model.schema import Samples
 from gpuprof_nb.model.trace import Trace
 from gpuprof_nb.record.raw.code import decode_sources, decode_stacks
+from gpuprof_nb.record.raw.columns import Release
 from gpuprof_nb.record.raw.context import Decoding
 from gpuprof_nb.record.raw.counters import decode_counters, decode_gauges
 from gpuprof_nb.record.raw.gpu import decode_gpu
@@ -18,24 +19,26 @@ from gpuprof_nb.record.raw.memory import decode_allocations, decode_pool_levels
 from gpuprof_nb.record.raw.spans import decode_spans
 
 
-def decode(raw: RawRecording) -> Trace:
+def decode(raw: RawRecording, release: Release | None = None) -> Trace:
+    """With `release`, `raw` is used up, and the trace takes its place in memory."""
     decoding = Decoding(raw)
     decode_stacks(decoding)
     spans, loose_flops = decode_spans(decoding)
     labels = Labels(decoding)
     allocations = decode_allocations(decoding, labels)
-    calls, operations, transfers = decode_gpu(decoding, labels)
     pool_levels = decode_pool_levels(decoding)
     sources = decode_sources(decoding)
     gauges = decode_gauges(decoding)
     counters = decode_counters(decoding, spans, gauges)
+    metadata, samples = _metadata(decoding), _decode_samples(decoding)
+    calls, operations, transfers = decode_gpu(decoding, labels, release)  # last, as it uses the records up
     return Trace(
         replace(
             decoding.info,
             warnings=decoding.warnings,
             dropped=decoding.dropped,
             loose_flops=loose_flops,
-            metadata=_metadata(decoding),
+            metadata=metadata,
         ),
         decoding.strings.frozen(),
         stacks=decoding.stacks,
@@ -48,7 +51,7 @@ def decode(raw: RawRecording) -> Trace:
         pool_levels=pool_levels,
         counters=counters,
         gauges=gauges,
-        samples=_decode_samples(decoding),
+        samples=samples,
         totals=raw.totals,
     )
 

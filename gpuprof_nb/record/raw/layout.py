@@ -4,7 +4,7 @@ import json
 import struct
 from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -100,8 +100,14 @@ class RawRecording:
     def __post_init__(self) -> None:
         self._kinds = np.ascontiguousarray(self.records["kind"])
 
+    def is_of_kind(self, *kinds: int) -> NDArray[np.bool_]:
+        found = np.zeros(len(self._kinds), bool)
+        for kind in kinds:
+            found |= self._kinds == int(kind)
+        return found
+
     def positions(self, *kinds: int) -> NDArray[np.intp]:
-        return np.flatnonzero(reduce(np.logical_or, (self._kinds == kind for kind in map(int, kinds)), False))
+        return np.flatnonzero(self.is_of_kind(*kinds))
 
     def of_kind(self, *kinds: int) -> Records:
         return self.records.where(self.positions(*kinds))

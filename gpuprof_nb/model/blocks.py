@@ -1,0 +1,86 @@
+"""Work on long columns a block at a time. What is computed on the way then fits the cache, and adds no memory."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+ROWS = 1 << 15
+ALL = slice(None)
+
+
+def blocks(rows: int) -> Iterator[slice]:
+    """At least one, which may be empty."""
+    return (slice(start, min(start + ROWS, rows)) for start in range(0, max(rows, 1), ROWS))
+
+
+def is_constant(values: NDArray[Any]) -> bool:
+    """Whether it is one value that stands for all rows."""
+    return len(values) > 0 and values.strides == (0,)
+
+
+class Filling:
+    """A column in the making. It takes no memory for as long as all its values are the same."""
+
+    def __init__(self, rows: int, dtype: DTypeLike) -> None:
+        self._first = np.zeros(1, dtype)
+        self._values: NDArray[Any] | None = None
+        self._rows, self._filled = rows, 0
+
+    def add(self, block: NDArray[Any]) -> None:
+        if not self._filled and len(block):
+            self._first[0] = block[0]
+        start, self._filled = self._filled, self._filled + len(block)
+        if self._values is None:
+            if not len(block) or (block[-1] == self._first[0] and (block == self._first).all()):
+                return
+            self._values = np.empty(self._rows, self._first.dtype)
+            self._values[:start] = self._first
+        self._values[start : self._filled] = block
+
+    def column(self) -> NDArray[Any]:
+        """Read-only."""
+        return np.broadcast_to(self._first if self._values is None else self._values, (self._rows,))
+
+
+def from_blocks(make: Callable[[slice], NDArray[Any]], rows: int, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """A read-only column. `make` is called for each block in turn."""
+    filling = None
+    for block in blocks(rows):
+        made = make(block)
+        filling = filling or Filling(rows, made.dtype if dtype is None else dtype)
+        filling.add(made)
+    assert filling is not None
+    return filling.column()
+
+
+def by_row(work: Callable[..., NDArray[Any]], *columns: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """`work(*columns)`, read-only, for work in which no row depends on another."""
+    rows = len(columns[0])
+    if all(map(is_constant, columns)):
+        return np.broadcast_to(np.asarray(work(*(each[:1] for each in columns)), dtype), (rows,))
+    return from_blocks(lambda block: work(*(each[block] for each in columns)), rows, dtype)
+
+
+def picked(values: NDArray[Any], rows: NDArray[Any] | slice) -> NDArray[Any]:
+    """`values[rows]`, which is not a copy if it need not be."""
+    if isinstance(rows, slice):
+        return values[rows]
+    if rows.dtype != bool:
+        return by_row(values.__getitem__, rows)
+    count = np.count_nonzero(rows)
+    return values[:count] if count == len(rows) or is_constant(values) else values[rows]
+
+
+def order_of(keys: NDArray[Any]) -> NDArray[np.int32] | slice:
+    """The rows in the stable order of their keys, for `picked`. Events mostly come in order."""
+    return np.argsort(keys, kind="stable").astype(np.int32) if (keys[1:] < keys[:-1]).any() else ALL
+
+
+def positions(chosen: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """`np.flatnonzero`, read-only and in half the memory."""
+    filling = Filling(int(np.count_nonzero(chosen)), np.int32)
+    for block in blocks(len(chosen)):
+        filling.add(np.flatnonzero(chosen[block]) + block.start)
+    return filling.column()
