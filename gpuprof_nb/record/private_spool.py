@@ -6,8 +6,10 @@ import os
 import shutil
 import stat
 import sys
+import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -28,12 +30,12 @@ _HELPER = (
     "from gpuprof_nb.record.folding.files import keep_folding; keep_folding({folder!a}, {parent})"
 )
 _NOTABLE_WAIT_NS = 10_000_000
-_KEPT_FOR_S = 7 * 24 * 3600
+_KEPT_FOR_S, _KEPT_AT_LEAST_S, _MOST_KEPT_BYTES = 7 * 24 * 3600, 3600, 4 << 30
 
 
 def root() -> Path:
     chosen = os.environ.get("TMPDIR", "")
-    return Path(chosen if os.path.isabs(chosen) else "/tmp", f"gpuprof_nb-{os.geteuid()}")
+    return Path(chosen if os.path.isabs(chosen) and os.path.isdir(chosen) else "/tmp", f"gpuprof_nb-{os.geteuid()}")
 
 
 def held_back(for_ns: int) -> list[str]:
@@ -51,10 +53,11 @@ class PrivateSpool:
         self._folder = root() / f"{time.time_ns()}-{os.getpid()}"
         self._facts: dict[str, object] = {}
         self._in_files, self._failure, self._held_back_ns = False, 0, 0
+        self._is_wanted = False
 
     def start(self, info: RunInfo, main_path: str) -> None:
         """The facts are all that another process needs to decode it."""
-        _remove_stale()
+        remove_stale()
         self._facts = {
             "private_spool": VERSION,
             "info": asdict(info),
@@ -99,46 +102,85 @@ class PrivateSpool:
         from gpuprof_nb.record.folding import files
         from gpuprof_nb.record.folding.fold import Fold
 
-        fold, rest = files.resume(self._folder) if self._in_files else (None, [])
-        for file in rest:
-            fold = files.with_file(fold, file)
-        if self._in_files and (fold is None or "private_spool" not in fold.raw.facts):
-            raise FileNotFoundError(f"{self._folder} was deleted while it held the recording")
-        return (fold or Fold(layout.parse(b""))).finish(replace(last, facts=self._facts | last.facts))
+        try:
+            fold, rest = files.resume(self._folder) if self._in_files else (None, [])
+            for file in rest:
+                fold = files.with_file(fold, file)
+            if self._in_files and (fold is None or "private_spool" not in fold.raw.facts):
+                raise FileNotFoundError(f"{self._folder} was deleted while it held the recording")
+            return (fold or Fold(layout.parse(b""))).finish(replace(last, facts=self._facts | last.facts))
+        except MemoryError:
+            self._is_wanted = True
+            raise MemoryError("Free some memory, and open it with kp.recover()") from None
 
     def close(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
+        if not self._is_wanted:
+            shutil.rmtree(self._folder, ignore_errors=True)
         core.spool_unlock()
 
 
-def abandoned() -> list[Path]:
-    """Oldest first. A spool names files to read, so only those in a folder of this user's alone count."""
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """If this process is killed, a later one removes it."""
+    import fcntl  # which Windows lacks
+
+    remove_stale()
+    folder = ""
     with suppress(OSError):
-        found = root().lstat()
-        if stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid() and not found.st_mode & 0o077:
-            return [folder for folder in sorted(root().iterdir()) if _is_abandoned(folder)]
-    return []
+        root().mkdir(0o700, exist_ok=True)
+        folder = tempfile.mkdtemp(prefix="kprofile-", dir=root()) if _is_private(root()) else ""
+    folder = folder or tempfile.mkdtemp(prefix="kprofile-")
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        with suppress(OSError):
+            stack.callback(os.close, lock := os.open(folder, os.O_RDONLY))
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield Path(folder)
+
+
+def abandoned() -> list[Path]:
+    """Oldest first. Its process holds a lock on a folder from before the first file."""
+    return [folder for folder in _folders() if any(folder.glob("*.raw")) and _is_unlocked(folder)]
+
+
+def last_written(folder: Path) -> float:
+    return max(each.lstat().st_mtime for each in (folder, *folder.rglob("*")))
 
 
 @cache
-def _remove_stale() -> None:
-    """Once in a process."""
-    for folder in abandoned():
+def remove_stale() -> None:
+    """Once in a process. One that is being written may be another machine's, whose lock does not show here."""
+    found = []
+    for folder in _folders():
         with suppress(OSError):
-            if time.time() - folder.stat().st_mtime > _KEPT_FOR_S:
-                shutil.rmtree(folder)
+            if (age_s := time.time() - last_written(folder)) > _KEPT_AT_LEAST_S and _is_unlocked(folder):
+                found.append((age_s, sum(each.lstat().st_size for each in folder.rglob("*")), folder))
+    newer_bytes = 0
+    for age_s, size, folder in sorted(found):
+        if age_s > _KEPT_FOR_S or newer_bytes > _MOST_KEPT_BYTES:
+            shutil.rmtree(folder, ignore_errors=True)
+        newer_bytes += size
 
 
-def _is_abandoned(folder: Path) -> bool:
-    """Its process holds a lock on it from before the first file."""
+def _folders() -> list[Path]:
+    """A spool names files to read, so only those in a folder of this user's alone count."""
+    with suppress(OSError):
+        return sorted(root().iterdir()) if _is_private(root()) else []
+    return []
+
+
+def _is_private(folder: Path) -> bool:
+    with suppress(OSError):
+        found = folder.lstat()
+        return stat.S_ISDIR(found.st_mode) and found.st_uid == os.geteuid() and not found.st_mode & 0o077
+    return False
+
+
+def _is_unlocked(folder: Path) -> bool:
     import fcntl  # which Windows lacks
 
-    with suppress(OSError):
-        if any(folder.glob("*.raw")):
-            opened = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-            try:
-                fcntl.flock(opened, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                return True
-            finally:
-                os.close(opened)
+    with suppress(OSError), ExitStack() as stack:
+        stack.callback(os.close, opened := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+        fcntl.flock(opened, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        return True
     return False

@@ -2,6 +2,7 @@
 
 import atexit
 import shutil
+from contextlib import suppress
 from functools import cache, reduce
 from pathlib import Path
 
@@ -19,7 +20,16 @@ from gpuprof_nb.record.raw.spool import last_ns
 @cache
 def remove_at_exit(folder: Path) -> None:
     """Not at once, so that it can be opened again, even if this process dies too."""
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+
+    def remove() -> None:
+        with suppress(OSError):
+            # If it has grown, it is of a live process on another machine, whose lock does not show here.
+            if private_spool.last_written(folder) == written_at:
+                shutil.rmtree(folder)
+
+    with suppress(OSError):
+        written_at = private_spool.last_written(folder)
+        atexit.register(remove)
 
 
 def load(folder: Path) -> Trace:
@@ -59,7 +69,8 @@ def _last_facts(raw: layout.RawRecording) -> dict[str, object]:
     dropped = facts.get("over_cap", 0)
     warnings = [
         *info["warnings"],
-        "This profile was recovered from a process that died while recording. It may lack the last half second.",
+        "This profile was recovered from a process that died while recording. It may lack the last half second, "
+        "or more if the disk was full.",
         *([f"{dropped:,} records or names had been dropped at max_memory."] if dropped else []),
     ]
     info = info | {"body_ns": lasted_ns, "wall_ns": lasted_ns, "dropped": dropped, "warnings": warnings}

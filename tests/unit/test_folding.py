@@ -10,11 +10,11 @@ import pytest
 
 import gpuprof_nb as kp
 from gpuprof_nb.record import sources
-from gpuprof_nb.record.folding import fold
+from gpuprof_nb.record.folding import cut, fold
 from gpuprof_nb.record.native import core
 from gpuprof_nb.record.raw import layout
 from gpuprof_nb.record.raw.decode import decode
-from gpuprof_nb.record.raw.layout import Kind
+from gpuprof_nb.record.raw.layout import Allocator, Kind
 from gpuprof_nb.record.recording import Recording
 from support.native import stand_in_gpu
 from support.recordings import raw_recording
@@ -125,3 +125,20 @@ def test_everything_that_lasts_over_a_cut(folded, tmp_path_factory):
     assert_same(profile, whole)
     assert profile.metadata == {"grid": 100}
     assert profile.allocations().query("end_s != end_s").bytes.tolist() == [survivor.nbytes]
+
+
+def test_a_cut_does_not_part_the_drivers_record_of_a_block_from_kokkoss():
+    rows = np.zeros(2, layout.RECORD)
+    rows["kind"], rows["variant"], rows["start_ns"] = Kind.ALLOC, [Allocator.DRIVER, Allocator.KOKKOS], [10, 20]
+    raw = layout.RawRecording(layout.Records(rows, np.ones(2, np.uint32)), [""], {"info": {"components": []}})
+    assert [len(cut.cut(raw, at_ns).window) for at_ns in (10, 20, 21)] == [0, 0, 2]
+
+
+def test_it_says_when_the_numbers_of_spans_run_out(folded):
+    raw = raw_recording("yax")
+    rows, offset = raw.records.rows, 2**32 - 1000
+    rows["a"][rows["kind"] == Kind.SPAN_BEGIN] += offset
+    rows["span"][(rows["span"] > 0) & ~np.isin(rows["kind"], [Kind.FRAME, *cut.OPERATIONS])] += offset
+    profile = folded(raw)
+    assert profile.kernels()["count"].tolist() == [100]
+    assert ["4.3 billion" in each for each in profile.warnings] == [True, False]

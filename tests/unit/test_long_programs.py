@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 import sys
 import threading
 from contextlib import suppress
@@ -45,7 +46,7 @@ with kp.stage("solve"):
 def small_sizes(monkeypatch, tmp_path):
     monkeypatch.setattr(private_spool, "FILE_BYTES", MIB)
     monkeypatch.setattr(private_spool, "SPARE_DISK_BYTES", MIB)
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.chdir(tmp_path)
     kp.settings.max_memory = "1 MiB"
 
@@ -60,7 +61,7 @@ def watched(command, folder):
     def watch():
         while not ended.wait(0.01):
             with suppress(OSError):
-                sizes.append(sum(each.stat().st_size for each in folder.glob("kprofile-*/*/*")))
+                sizes.append(sum(each.stat().st_size for each in folder.glob("*/kprofile-*/*/*")))
 
     sizes, ended = [0], threading.Event()
     threading.Thread(target=watch).start()
@@ -68,7 +69,7 @@ def watched(command, folder):
         status, _, profile = run_in_notebook(command, None)
     finally:
         ended.set()
-    assert (status, list(folder.glob("kprofile-*"))) == (0, [])
+    assert (status, list(folder.glob("*/kprofile-*"))) == (0, [])
     return profile, max(sizes)
 
 
@@ -146,6 +147,23 @@ def test_with_no_python_parent_recording_stops_at_the_limit(tmp_path):
     profile = kp.load(spool)
     assert ["the rest of the run is in no figure" in each for each in profile.warnings] == [True]
     assert only(profile.kernels(), name="k")["count"] == pytest.approx(spool.stat().st_size / 192, rel=0.01)
+
+
+def test_the_last_of_a_disk_is_left_to_the_program(tmp_path):
+    preloaded = f"{os.environ.get('LD_PRELOAD', '')} {build('nearly_full_disk', tmp_path)}"
+    done = run(steps(30_000), tmp_path, LD_PRELOAD=preloaded)
+    assert (done.returncode, done.stderr.count("No space left on device")) == (0, 1)
+    assert MIB < next(tmp_path.glob("*.kspool")).stat().st_size < 30_000 * 192
+
+
+def test_an_interrupt_while_the_profile_is_finished_does_not_cost_it(monkeypatch):
+    finish = spools.Spools.finish
+    monkeypatch.setattr(spools.Spools, "finish", lambda self: signal.raise_signal(signal.SIGINT) or finish(self))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    status, interrupted, profile = run_in_notebook(steps(5), None)
+    signal.signal(signal.SIGINT, before)
+    assert (status, interrupted) == (0, True)
+    assert_has_steps(profile, 5)
 
 
 @pytest.mark.parametrize("is_cut", [False, True])

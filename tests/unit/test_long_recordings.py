@@ -1,6 +1,7 @@
 """Recordings that pass max_memory, and those whose process dies."""
 
 import os
+import resource
 import shutil
 import signal
 import stat
@@ -14,8 +15,10 @@ import numpy as np
 import pytest
 
 import gpuprof_nb as kp
-from gpuprof_nb.record import private_spool
+from gpuprof_nb.record import private_spool, recovery
+from gpuprof_nb.record.folding.fold import Fold
 from support.native import build, stand_in_gpu
+from support.recordings import FOLDER
 from support.tables import line_with, only
 
 DYING = """
@@ -130,6 +133,34 @@ def test_if_it_cannot_be_folded_records_are_dropped_and_counted(monkeypatch, spo
     assert list(spools.iterdir()) == []
 
 
+@pytest.mark.parametrize("before", [0, 15_000])
+def test_a_passing_failure_to_write_loses_nothing(monkeypatch, before):
+    monkeypatch.setattr(private_spool, "FILE_BYTES", 1 << 20)
+    kp.settings.max_memory, limits = "1 MiB", resource.getrlimit(resource.RLIMIT_NOFILE)
+    with kp.profile("wall_clock") as profile:
+        regions(before)
+        time.sleep(0.25 * bool(before))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        try:
+            regions(1000)
+            time.sleep(0.3)
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        time.sleep(0.3)
+        regions(14_000)
+    assert (only(profile.tree(), label="r")["count"], profile.summary()["dropped"]) == (before + 15_000, 0)
+
+
+def test_if_memory_runs_out_at_the_end_it_can_still_be_recovered(monkeypatch, capsys):
+    kp.settings.max_memory = "1 MiB"
+    with monkeypatch.context() as patch, kp.profile("wall_clock"):
+        patch.setattr(Fold, "finish", lambda *_: bytearray(1 << 60))
+        regions(12_000)
+        time.sleep(0.4)
+    assert "kp.recover()" in capsys.readouterr().err
+    assert [only(each.tree(), label="r")["count"] for each in kp.recover()] == [12_000]
+
+
 def test_threads_that_come_and_go_lose_nothing_to_the_spool(monkeypatch, tmp_path):
     def work():
         with kp.region("thread"):
@@ -217,13 +248,35 @@ def test_after_a_kill_past_the_cap_while_a_forked_child_lives_on(tmp_path_factor
     assert_is_the_doomed(profile, 30_000)
 
 
-def test_damaged_and_stale_spools(spools, capsys):
+def test_damaged_and_stale_spools(spools, capsys, monkeypatch):
+    monkeypatch.setattr(private_spool, "_MOST_KEPT_BYTES", 50)
     spools.mkdir(0o700)
-    for name in ("damaged", "stale"):
-        (spools / name).mkdir()
-        (spools / name / "0.raw").write_bytes(b"KPCH" * 10)
-    os.utime(spools / "stale", (0, 0))
-    private_spool._remove_stale.__wrapped__()
+    hours_old = {"new/0.raw": 0, "a/0.raw": 2, "b/0.raw": 3, "too_many/0.raw": 4, "kprofile-x/app/0.raw": 200}
+    for name, hours in hours_old.items():
+        (spools / name).parent.mkdir(parents=True)
+        (spools / name).write_bytes(b"KPCH" * 10)
+        for each in (Path(name), *Path(name).parents):
+            os.utime(spools / each, (0, time.time() - hours * 3600))
+    with private_spool.scratch_folder() as in_use:
+        os.utime(in_use, (0, 0))
+        private_spool.remove_stale.__wrapped__()
+        assert {each.name for each in spools.iterdir()} == {"new", "a", "b", in_use.name}
     assert kp.recover() == []
-    assert f"Cannot recover {spools / 'damaged'}" in capsys.readouterr().err
-    assert [each.name for each in spools.iterdir()] == ["damaged"]
+    assert f"Cannot recover {spools / 'new'}" in capsys.readouterr().err
+
+
+def test_recovery_needs_no_writing_and_spares_a_spool_that_grows(spools, monkeypatch):
+    """As on a full disk, and as that of a live process on a machine that shares the folder."""
+    spools.mkdir(0o700)
+    folder, at_exit = shutil.copytree(FOLDER / "killed-v1", spools / "killed"), []
+    (folder / "folding").mkdir()
+    monkeypatch.setattr(recovery.atexit, "register", at_exit.append)
+    assert len(kp.recover()) == 1
+    os.utime(folder / "0.raw", (0, time.time() + 1))
+    at_exit[-1]()
+    assert folder.exists()
+
+
+def test_a_temporary_folder_that_is_gone_is_not_used(monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "gone"))
+    assert private_spool.root().parent == Path("/tmp")

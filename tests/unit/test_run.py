@@ -48,7 +48,7 @@ def test_a_script_and_its_children_with_their_lines(tmp_path):
     assert only(profile.allocations(), label="kept", bytes=12345).line == 13
     assert line_with(profile, "time.sleep(0.2)").host_s > 0.1
     assert set(profile.lines().file) == {str(tmp_path / "script.py")}
-    assert not list(tmp_path.glob("kprofile-*"))
+    assert not list(tmp_path.rglob("kprofile-*"))
 
 
 def test_the_environments_own_sitecustomize_still_runs(tmp_path):

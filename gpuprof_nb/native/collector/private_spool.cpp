@@ -28,6 +28,8 @@ namespace {
 constexpr int64_t kTickNs = 10'000'000;
 // A recording that is shorter than this never touches the disk.
 constexpr int64_t kWritePeriodNs = 200'000'000;
+// Of a helper that keeps failing, as it does while the disk is full.
+constexpr int64_t kRestartPeriodNs = 5'000'000'000;
 constexpr size_t kBacklogToWrite = size_t{4} << 20U;
 // For what CUPTI still holds when the spool stops.
 constexpr size_t kRoomAtTheEnd = size_t{256} << 20U;
@@ -44,9 +46,12 @@ int make_private_folder(const std::string& path) {
     struct stat found{};
     if ((mkdir(parent.c_str(), 0700) != 0 && errno != EEXIST) || lstat(parent.c_str(), &found) != 0) return errno;
     if (!S_ISDIR(found.st_mode) || found.st_uid != geteuid() || (found.st_mode & 077U) != 0) return EACCES;
-    if (mkdir(path.c_str(), 0700) != 0) return errno;
+    if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) return errno;
     locked_folder = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return locked_folder >= 0 && flock(locked_folder, LOCK_EX) == 0 ? 0 : errno;
+    if (locked_folder >= 0 && flock(locked_folder, LOCK_EX) == 0) return 0;
+    const int failure = errno;
+    unlock_folder();
+    return failure;
 }
 
 std::vector<std::string> copies_of(const char* const* texts) {
@@ -72,8 +77,9 @@ public:
         file_bytes_ = plan.file_bytes;
         most_on_disk_ = plan.most_on_disk;
         written_at_ns_ = gp_now_ns();
+        unlock_folder();
         limit_backlog(std::max(max_bytes_, file_bytes_), true);
-        if (!writer_.start([this] { return step(); })) give_up(EAGAIN);
+        if (!writer_.start([this] { return step(); })) go_on_in_memory(EAGAIN);
     }
 
     GpSpoolOutcome stop() {
@@ -91,12 +97,17 @@ public:
 
 private:
     int64_t step() {
-        if (failure_ != 0) return kWritePeriodNs;
+        // Once records have been dropped, going on would pair spans and arrays with the wrong ends.
+        if (failure_ == ECHILD || (failure_ != 0 && gp_records_over_cap() > over_cap_at_failure_))
+            return kWritePeriodNs;
         if (folding_) keep_folding();
         const bool is_due = gp_now_ns() - written_at_ns_ >= kWritePeriodNs;
         // While the disk holds its most, the backlog fills, and then the program waits.
-        if (failure_ != 0 || (folding_ && sizes_.size() > 1 && on_disk_ >= most_on_disk_)) return kTickNs;
-        if (is_due || gp_backlog_bytes() >= std::min(kBacklogToWrite, file_bytes_)) write();
+        if (failure_ == ECHILD || (folding_ && sizes_.size() > 1 && on_disk_ >= most_on_disk_)) return kTickNs;
+        if (is_due || gp_backlog_bytes() >= std::min(kBacklogToWrite, file_bytes_)) {
+            take();
+            write();
+        }
         if (is_due) {
             written_at_ns_ = gp_now_ns();
             flush_running_cupti();
@@ -104,9 +115,8 @@ private:
         return kTickNs;
     }
 
-    void write() {
-        const bool is_first = sizes_.empty();
-        std::string piece = is_first ? facts_chunk(std::exchange(first_facts_, "")) : "";
+    void take() {
+        std::string piece = first_facts_.empty() ? "" : facts_chunk(std::exchange(first_facts_, ""));
         piece.reserve(piece.size() + gp_backlog_bytes() + (size_t{1} << 18U));
         const int64_t now_ns = gp_now_ns();
         gp_take_chunks(
@@ -116,21 +126,30 @@ private:
             &piece);
         piece += facts_chunk("{\"last_ns\":" + std::to_string(now_ns) +
                              ",\"over_cap\":" + std::to_string(gp_records_over_cap()) + '}');
-        int failure = is_first ? make_private_folder(folder_) : 0;
-        if (is_first || sizes_.back() >= file_bytes_) sizes_.push_back(0);
-        if (failure == 0) failure = append_whole(part_path(folder_, oldest_ + sizes_.size() - 1), sizes_.back(), piece);
-        sizes_.back() += piece.size();
-        on_disk_ += piece.size();
-        if (failure != 0 || !folding_) {
-            if (piece.size() < kBacklogToWrite) piece.shrink_to_fit();
-            kept.push_back(std::move(piece));
+        if (!folding_ || failure_ != 0) piece.shrink_to_fit();
+        kept_bytes_ += piece.size();
+        kept.push_back(std::move(piece));
+        ++unwritten_;
+    }
+
+    // What a full disk or a lack of descriptors kept from it is tried again with the next piece.
+    void write() {
+        int failure = locked_folder < 0 ? make_private_folder(folder_) : 0;
+        while (failure == 0 && unwritten_ > 0) {
+            const std::string& piece = kept[kept.size() - unwritten_];
+            if (sizes_.empty() || sizes_.back() >= file_bytes_) sizes_.push_back(0);
+            const std::string path = part_path(folder_, oldest_ + sizes_.size() - 1);
+            failure = leaves_room(folder_, on_disk_) ? append_whole(path, sizes_.back(), piece) : ENOSPC;
+            if (failure != 0) break;
+            sizes_.back() += piece.size();
+            on_disk_ += piece.size();
+            --unwritten_;
+            folding_ = folding_ || on_disk_ > max_bytes_;
+            for (; folding_ && kept.size() > unwritten_; kept.pop_front()) kept_bytes_ -= kept.front().size();
         }
-        if (failure != 0) return give_up(failure);
-        if (!folding_ && on_disk_ > max_bytes_) {
-            folding_ = true;
-            kept.clear();
-            limit_backlog(file_bytes_, true);
-        }
+        if (failure != 0) return go_on_in_memory(failure);
+        failure_ = 0;
+        limit_backlog(folding_ ? file_bytes_ : std::max(max_bytes_, file_bytes_), true);
     }
 
     // The newest file is still being written. The others are deleted as they are folded.
@@ -142,11 +161,11 @@ private:
             starts_without_progress_ = 0;
         }
         if (is_running || sizes_.size() < 2) return;
-        if (starts_without_progress_ < 2) {
+        if (starts_without_progress_ >= 2 && on_disk_ >= most_on_disk_) return go_on_in_memory(ECHILD);
+        if (starts_without_progress_ < 2 || gp_now_ns() - helper_started_ns_ > kRestartPeriodNs) {
             ++starts_without_progress_;
+            helper_started_ns_ = gp_now_ns();
             start_helper();
-        } else if (on_disk_ >= most_on_disk_) {
-            give_up(ECHILD);
         }
     }
 
@@ -166,9 +185,9 @@ private:
         return helper_ != 0;
     }
 
-    void give_up(int failure) {
-        failure_ = failure;
-        limit_backlog(folding_ ? max_bytes_ : max_bytes_ - std::min(max_bytes_, on_disk_), false);
+    void go_on_in_memory(int failure) {
+        if (std::exchange(failure_, failure) == 0) over_cap_at_failure_ = gp_records_over_cap();
+        limit_backlog(max_bytes_ - std::min(max_bytes_, kept_bytes_), false);
     }
 
     std::string folder_;
@@ -184,9 +203,13 @@ private:
     std::deque<size_t> sizes_;  // of the files that exist
     size_t oldest_ = 0;
     size_t on_disk_ = 0;
+    size_t kept_bytes_ = 0;
+    size_t unwritten_ = 0;  // the last of the kept pieces
     int failure_ = 0;
+    uint64_t over_cap_at_failure_ = 0;
     bool folding_ = false;
     pid_t helper_ = 0;
+    int64_t helper_started_ns_ = 0;
     int starts_without_progress_ = 0;
 };
 

@@ -4,11 +4,14 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
+#include <utility>
 
 #include "collector.h"
 
@@ -16,6 +19,7 @@ namespace gpuprof {
 namespace {
 
 constexpr size_t kBufferBytes = 4096;
+constexpr size_t kBytesLeftFree = size_t{256} << 20U;
 
 size_t largest_file() {
     rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
@@ -24,7 +28,9 @@ size_t largest_file() {
 }
 
 int open_to_append(const std::string& path, size_t size) {
-    return open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC | (size == 0 ? O_CREAT : 0), 0600);
+    const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | (size == 0 ? O_CREAT : 0), 0600);
+    if (file >= 0) lseek(file, static_cast<off_t>(size), SEEK_SET);  // over what a failed write has left
+    return file;
 }
 
 struct Writer {
@@ -84,6 +90,7 @@ int Spool::create(const std::string& folder, const std::string& program, bool in
 }
 
 int Spool::append(const std::string& facts) {
+    if (!leaves_room(path_, earlier_bytes_ + size_)) return ENOSPC;
     // Opened each time, as a program may close every descriptor and use the numbers again.
     Writer writer{open_to_append(in_parts_ ? part_path(path_, part_) : path_, size_), size_};
     if (writer.file < 0) return errno;
@@ -103,7 +110,7 @@ int Spool::append(const std::string& facts) {
 
 void Spool::begin_next_part() {
     ++part_;
-    size_ = 0;
+    earlier_bytes_ += std::exchange(size_, 0);
 }
 
 size_t Spool::parts_to_fold() {
@@ -127,6 +134,12 @@ DiskUse disk_use(const std::string& folder) {
         }
     }
     return found;
+}
+
+bool leaves_room(const std::string& path, size_t spooled_bytes) {
+    struct statvfs disk{};
+    return statvfs(path.c_str(), &disk) != 0 || disk.f_blocks == 0 ||
+           disk.f_bavail * disk.f_frsize >= std::min(spooled_bytes, kBytesLeftFree);
 }
 
 std::string part_path(const std::string& folder, size_t number) {

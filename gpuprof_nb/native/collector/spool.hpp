@@ -25,6 +25,7 @@ public:
 private:
     std::string path_;
     size_t size_ = 0;
+    size_t earlier_bytes_ = 0;
     bool in_parts_ = false;
     size_t part_ = 0;
     size_t oldest_part_ = 0;
@@ -36,6 +37,8 @@ struct DiskUse {
 };
 
 DiskUse disk_use(const std::string& folder);
+// False if the disk is nearly full: its last space is for the program's own files. A small spool may take more of it.
+bool leaves_room(const std::string& path, size_t spooled_bytes);
 std::string part_path(const std::string& folder, size_t number);
 // Creates the file if it has no size yet. Returns 0 or an errno, and then the file is as it was.
 int append_whole(const std::string& path, size_t size, const std::string& bytes);

@@ -11,7 +11,7 @@ from gpuprof_nb.model.schema import NEVER, CallKind, SpanKind
 from gpuprof_nb.model.table import NONE, Bools, Ints, lookup
 from gpuprof_nb.record.raw.context import RowFinder
 from gpuprof_nb.record.raw.gpu import call_kinds, join
-from gpuprof_nb.record.raw.layout import ADDED, CALL_IDLE, RECORD, Kind, LabelFlag, RawRecording, Records
+from gpuprof_nb.record.raw.layout import ADDED, CALL_IDLE, RECORD, Allocator, Kind, LabelFlag, RawRecording, Records
 from gpuprof_nb.record.raw.memory import block_key
 
 OPERATIONS = (Kind.KERNEL, Kind.COPY, Kind.MEMSET)
@@ -96,6 +96,12 @@ class _Cutter:
         """What is alive is carried, and so is the end of what is older than the recording: it sets the first level."""
         rows, events = self._of_kind(Kind.ALLOC, Kind.FREE)
         time_ns, is_new = events["start_ns"], events["kind"] == Kind.ALLOC
+        # Kokkos reports a block straight after the driver, and the decoder must see both to count it once.
+        before = _neighbours(events.thread, np.arange(len(rows)))[0]
+        reported = np.flatnonzero(is_new & (events["variant"] == Allocator.KOKKOS) & ~self.in_window[rows])
+        early = before[reported][lookup(is_new & (events["variant"] == Allocator.DRIVER), before[reported], False)]
+        self._move(rows[early], np.ones(len(early), bool))
+
         before, after = _neighbours(block_key(events), time_ns)
         self._carry_lives(rows, is_new, after, _holds_any(time_ns, lookup(time_ns, after, NEVER), copies_ns))
         self.carried[rows[~is_new & ~lookup(is_new, before, False) & (events["b"] > 0)]] = True

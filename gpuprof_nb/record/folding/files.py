@@ -6,7 +6,7 @@ A process of its own folds a private spool, so that it takes neither the recorde
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from gpuprof_nb.model import storage
@@ -44,12 +44,11 @@ def alone_in(folder: Path) -> Iterator[None]:
     """The helper may outlive a process that is killed."""
     import fcntl  # which Windows lacks
 
-    lock = os.open(folder / "folding", os.O_CREAT | os.O_RDWR, 0o600)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with ExitStack() as stack:
+        with suppress(OSError):  # on a full or read-only disk, no helper can write either
+            stack.callback(os.close, lock := os.open(folder / "folding", os.O_CREAT | os.O_RDWR, 0o600))
+            fcntl.flock(lock, fcntl.LOCK_EX)
         yield
-    finally:
-        os.close(lock)
 
 
 def keep_folding(name: str, parent: int) -> None:

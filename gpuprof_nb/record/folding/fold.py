@@ -18,6 +18,11 @@ from gpuprof_nb.record.raw.layout import RECORD, Kind, RawRecording
 
 # The sampler logs a stretch at one line only after 0.1 s.
 _SAMPLES_LAG_NS = 150_000_000
+_NEARLY_LAST_ID = 2**32 - 2**20
+_IDS_USED_UP = (
+    "The collector began to number regions and labelled kernels anew, after 4.3 billion. "
+    "Some later ones may stand under the wrong parent or none, and those that were open may have ended early."
+)
 
 
 class Fold:
@@ -80,7 +85,8 @@ class Fold:
         # Operations on other streams may overlap those that are carried.
         totals["summary"]["device_busy_s"] -= _busy_in_both_ns(window, self.raw) * NS
         self.raw.totals = windows.add(raw.totals, totals)
-        warnings = one_of_each_kind([*window.trace.info.warnings, *folded["warnings"]])
+        used_up = [_IDS_USED_UP] * bool(raw.of_kind(Kind.SPAN_BEGIN)["a"].max(initial=0) > _NEARLY_LAST_ID)
+        warnings = one_of_each_kind([*window.trace.info.warnings, *used_up, *folded["warnings"]])
         folded.update(until_ns=at_ns, earlier=asdict(window.for_the_next()), warnings=warnings)
 
     def _window(self, raw: RawRecording, unfinished: Ints) -> windows.Window:

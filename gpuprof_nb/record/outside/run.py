@@ -21,7 +21,7 @@ _NEED_OUR_PROCESS = ("cuda_event", "gpu_power", "roofline")
 
 
 class OutsideRun:
-    def __init__(self, command: Sequence[str], name: str | None, folder: str, **options: object) -> None:
+    def __init__(self, command: Sequence[str], name: str | None, folder: Path, **options: object) -> None:
         if not command:
             raise BadValueError("There is no command to run. Put it after --, as in: -- ./app arguments")
         self._command = list(command)
@@ -33,7 +33,7 @@ class OutsideRun:
         self._warnings = [
             f"{each} is off: it does not work for outside programs." for each in left_out if each in chosen.named
         ]
-        self.spools = Spools(Path(folder), self.settings["max_memory"])
+        self.spools = Spools(folder, self.settings["max_memory"])
         self.env = self._environment()
         self._started, self._epoch_ns, self._origin_ns = time_of_day(), time.time_ns(), core.now_ns()
 

@@ -25,7 +25,7 @@ PATIENCE_TICKS = 2000
 RECENT_S = 3.0
 """Processes that ended longer than this before the last one keep only their totals."""
 
-_POLL_S, _LONGEST_WAIT_S = 0.05, 2.0
+_POLL_S, _RETRY_S, _LONGEST_WAIT_S = 0.05, 5.0, 2.0
 _SILENT_IF_DEAD_S = 300  # a process writes ten times a second, but it may be on another machine
 _LEAST_KEPT_BYTES = 64 << 10
 
@@ -43,6 +43,9 @@ class Spools:
         self._folder, self._max_memory = folder, max_memory
         self._is_over = False
         self._earlier: dict[tuple[int, ...], Trace] = {}  # of processes that have ended, by their place in a job
+        self._retired: set[Path] = set()  # but not yet removed
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._keep_folding, name="gpuprof_nb folding", daemon=True)
         self.read = 0
         self.warnings: list[str] = []
 
@@ -53,17 +56,15 @@ class Spools:
 
     @contextmanager
     def folding(self) -> Iterator[None]:
-        stopping = threading.Event()
-        thread = threading.Thread(target=self._keep_folding, args=(stopping,), name="gpuprof_nb folding", daemon=True)
-        thread.start()
+        self._thread.start()
         try:
             yield
         finally:
-            stopping.set()
-            thread.join()
+            self._stop_folding()
 
     def finish(self) -> list[Trace]:
         """Past max_memory, they are parts for `processes` to add up."""
+        self._stop_folding()
         # Helpers such as multiprocessing's resource tracker end just after the command, and are not cut short.
         deadline = time.monotonic() + _LONGEST_WAIT_S
         while time.monotonic() < deadline and any(map(_is_running_here, self._folder.iterdir())):
@@ -71,7 +72,7 @@ class Spools:
         seen = self._look()
         while self._is_over and (ended := _next_to_retire(seen)):
             self._retire(ended)
-            seen = [each for each in seen if each.folder.exists()]
+            seen = self._look()
         share = max(self._max_memory // max(len(seen), 1), _LEAST_KEPT_BYTES)
         traces = self._load(seen, min(share, private_spool.FILE_BYTES) if self._is_over else self._max_memory)
         traces += self._earlier.values()
@@ -79,21 +80,25 @@ class Spools:
             self.warnings.append(passed_max_memory(self._max_memory, "its last events"))
         return traces
 
-    def _keep_folding(self, stopping: threading.Event) -> None:
-        """After a failure, such as a full disk, the files are as they were, and `finish` tries again."""
-        with suppress(Exception):
-            while not stopping.is_set():
-                started = time.monotonic()
+    def _stop_folding(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+
+    def _keep_folding(self) -> None:
+        """After a failure, such as a full disk, the files are as they were, so it can be tried again."""
+        pause_s = 0.0
+        while not self._stopping.wait(pause_s):
+            pause_s, started = _RETRY_S, time.monotonic()
+            with suppress(Exception):
                 seen = self._look()
                 looked_s = time.monotonic() - started
-                if not (self._is_over and self._take_turns(seen, stopping)):
-                    stopping.wait(max(_POLL_S, 20 * looked_s))
+                pause_s = 0 if self._is_over and self._take_turns(seen) else max(_POLL_S, 20 * looked_s)
 
-    def _take_turns(self, seen: list[_Seen], stopping: threading.Event) -> bool:
+    def _take_turns(self, seen: list[_Seen]) -> bool:
         """Whether there was work. A process's last part is still being written."""
         waiting = [each for each in seen if each.parts[1:]]
         for each in waiting:
-            if not stopping.is_set():
+            if not self._stopping.is_set():
                 fold, parts = _resume(each.folder, self._max_memory)
                 fold.add(layout.parse(parts[0].read_bytes()))
                 files.save(fold, each.folder, int(parts[0].stem))
@@ -103,7 +108,9 @@ class Spools:
         return is_worthwhile or bool(waiting)
 
     def _look(self) -> list[_Seen]:
-        seen = [_look_at(each) for each in sorted(self._folder.iterdir()) if each.is_dir()]
+        seen = [
+            _look_at(each) for each in sorted(self._folder.iterdir()) if each.is_dir() and each not in self._retired
+        ]
         self._is_over |= sum(each.size for each in seen) > self._max_memory
         return seen
 
@@ -113,8 +120,11 @@ class Spools:
             place = tuple(trace.info.place)
             by_place.setdefault(place, [self._earlier[place]] if place in self._earlier else []).append(trace)
         self._earlier |= {place: processes.without_events(own) for place, own in by_place.items()}
+        self._retired |= {each.folder for each in ended}
         for each in ended:
-            shutil.rmtree(each.folder)
+            with suppress(OSError):
+                shutil.rmtree(each.folder)
+                self._retired.remove(each.folder)  # as a later process may have its id
 
     def _load(self, seen: list[_Seen], most_bytes: int) -> list[Trace]:
         traces = []
