@@ -234,8 +234,10 @@ void gp_spool_take(void (*sink)(void*, const void*, size_t), void* context) {
     Current& spool = process_wide<Current>();
     if (!spool) return;
     spool->stop();
-    for (auto& kept = spool->kept; !kept.empty(); kept.pop_front())
+    for (auto& kept = spool->kept; !kept.empty(); kept.pop_front()) {
         sink(context, kept.front().data(), kept.front().size());
+        release_pages(kept.front().data(), kept.front().size());
+    }
     spool.reset();
 }
 

@@ -227,6 +227,7 @@ int64_t tick(State& state) {
         state.gave_up = true;
         state.complete = false;
         warn(state, no_room);
+        if (under_run()) complain(no_room);  // as there may be nobody left to read the spool
     } else if (state.limit.is_waiting()) {
         return kTickNs;
     }
