@@ -87,6 +87,11 @@ def beside(traces: Sequence[Trace]) -> Totals:
     return _added_tables(parts) | {"summary": _joined(*summaries)}
 
 
+def ran_together(totals: Totals) -> bool:
+    rows = totals["summary"].sort_values(_EPOCH)
+    return bool(((rows[_EPOCH] + rows.wall_s).shift() > rows[_EPOCH]).any())
+
+
 def with_one_summary(totals: Totals, info: RunInfo) -> Totals:
     """When processes overlap, it is not known whether their peaks or their GPU work did. These are upper bounds."""
     rows = totals["summary"]

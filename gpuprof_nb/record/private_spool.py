@@ -42,7 +42,7 @@ def held_back(for_ns: int) -> list[str]:
     """The warning, if the wait was long enough to matter."""
     said = (
         f"Events came faster than they could be added up, so the program was held back for {for_ns / 1e9:.3g} s "
-        "in all. Counts are exact, but host times include that."
+        "in all. Counts are exact, but host times include that, and findings may blame your code for it."
     )
     return [said] if for_ns > _NOTABLE_WAIT_NS else []
 

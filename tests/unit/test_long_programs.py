@@ -121,7 +121,7 @@ def test_processes_that_have_ended_leave_only_totals(tmp_path, monkeypatch):
     profile, _ = watched(["sh", "-c", script + "; exit 1"], tmp_path)
     assert_has_steps(profile, 18_000, processes=6)
     assert (profile.metadata["processes"], profile.summary()["peak_bytes"]) == (6, {"Host": 1010})
-    assert len(profile.events()) == 3001
+    assert (len(profile.events()), len(profile.warnings)) == (3001, 1)
 
 
 def test_within_the_limit_too_what_a_process_held_at_its_end_is_not_in_a_later_ones_peak(tmp_path):

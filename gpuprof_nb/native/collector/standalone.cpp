@@ -315,7 +315,8 @@ void print_help() {
         "  -o, --output-path DIR   where the .kspool file goes; `gpuprof-nb report` reads it\n"
         "  --time-output           in a subfolder named after the date and time\n"
         "  --filter REGEX          keep only the regions and kernels whose label matches\n"
-        "  --log                   print each event to stderr as it happens\n",
+        "  --log                   print each event to stderr as it happens\n"
+        "Recording stops when the file reaches KPROFILE_MAX_MEMORY, which is 1 GiB unless set.\n",
         stdout);
     if_started([](State& state) {
         state.writable = false;

@@ -28,7 +28,7 @@ def as_threads(traces: Sequence[Trace], epoch_ns: int, wall_ns: int | None = Non
     if not any(each.totals for each in traces):
         return replace(trace, info=info)
     totals = _totals_of(traces)
-    info = replace(info, warnings=one_of_each_kind(info.warnings) + [_UPPER_BOUNDS] * (len(totals["summary"]) > 1))
+    info = replace(info, warnings=one_of_each_kind(info.warnings) + [_UPPER_BOUNDS] * windows.ran_together(totals))
     return replace(trace, info=info, totals=windows.with_short_names(windows.with_one_summary(totals, info)))
 
 
