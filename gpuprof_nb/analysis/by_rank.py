@@ -11,7 +11,7 @@ from gpuprof_nb.model.trace import RunInfo, Trace
 
 FACTS = "rank_facts"
 """Among the totals: a row a rank, with the facts that differ between ranks. Times are on the common clock."""
-_POOL = "pool_bytes_at_start/"
+_POOL, _RAN = "pool_bytes_at_start/", "components/"
 
 
 def facts_of(ranks: Sequence[int], infos: Sequence[RunInfo], starts_ns: Sequence[int]) -> pd.DataFrame:
@@ -23,6 +23,7 @@ def facts_of(ranks: Sequence[int], infos: Sequence[RunInfo], starts_ns: Sequence
             "wall_ns": start_ns + info.wall_ns,
             "main_thread": info.main_thread,
             **{_POOL + space: size for space, size in info.pool_bytes_at_start.items()},
+            **{_RAN + name: 1 for name in info.components},
         }
         for rank, info, start_ns in zip(ranks, infos, starts_ns, strict=True)
     )
@@ -42,6 +43,7 @@ def of_rank(trace: Trace, rank: int) -> Trace:
         pools = {name.removeprefix(_POOL): size for name, size in known.items() if name.startswith(_POOL)}
         info = replace(
             info,
+            components=[each for each in info.components if _RAN + each in known or _RAN + each not in own],
             body_ns=known["body_ns"],
             wall_ns=known["wall_ns"],
             main_thread=known["main_thread"],

@@ -13,7 +13,7 @@ import pandas as pd
 from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.advice import advice
 from gpuprof_nb.analysis.correlate import Correlated
-from gpuprof_nb.analysis.paths import is_annotated
+from gpuprof_nb.analysis.paths import depth_first, is_annotated
 from gpuprof_nb.analysis.places import Places, without_cell_numbers, without_comment
 
 COLUMNS = ("section", "name", "path", "metric", "a", "b", "change", "noise", "verdict")
@@ -202,8 +202,8 @@ def _verdict(metric: str, change: float, noise: float) -> str:
 
 def _depth_first(rows: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
     """Paths that only the second has go under their parents."""
-    first = {path: at for at, path in reversed(list(enumerate(row[2] for row in rows)))}
-    return sorted(rows, key=lambda row: [first.get(row[2][: end + 1], 0) for end in range(len(row[2]))])
+    place = depth_first(row[2] for row in rows)
+    return sorted(rows, key=lambda row: place(row[2]))
 
 
 def _findings(both: list[pd.DataFrame], blind: list[bool], blind_to_memory: list[bool]) -> Iterator[tuple[Any, ...]]:

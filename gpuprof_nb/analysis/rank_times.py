@@ -7,9 +7,8 @@ import pandas as pd
 
 from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.flat_log import is_log
-from gpuprof_nb.analysis.groups import factorize, nearest, parents_by_depth, statistics, sum_by
-from gpuprof_nb.analysis.nodes import Nodes
-from gpuprof_nb.analysis.paths import with_ancestors
+from gpuprof_nb.analysis.groups import nearest, parents_by_depth, statistics, sum_by
+from gpuprof_nb.analysis.paths import merged_paths, with_ancestors
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 from gpuprof_nb.model.trace import Trace
 
@@ -44,17 +43,12 @@ def rank_times(trace: Trace) -> RankTimes | None:
     rows = tables.rows_of(trace, "regions", None, None)
     rows = rows.assign(**{name: np.nan for name in ("host_s", "device_s") if name not in rows})
     column, host_s = np.searchsorted(ranks, rows["rank"]), rows.host_s.fillna(0).to_numpy(float)
-    parent, (key, first) = (
-        parents_by_depth(rows.depth.to_numpy(np.int64)),
-        factorize(rows.label.to_numpy(), rows.kind.to_numpy()),
-    )
-    labels = rows.label.iloc[first].astype(str)
-    is_waiting = labels.str.fullmatch(_WAITING).to_numpy(bool)[key]
+    parent, (key, labels) = parents_by_depth(rows.depth.to_numpy(np.int64)), pd.factorize(rows.label)
+    is_waiting = np.asarray(labels.astype(str).str.fullmatch(_WAITING), bool)[key]
     waiting_s, whole_waiting_s = _waiting(parent, is_waiting, host_s, column, len(ranks))
     took_s, work_s = (np.fmax(each, rows.device_s.to_numpy(float)) for each in (host_s, host_s - waiting_s))
 
-    nodes = Nodes()
-    node, own = nodes.add_tree(parent, np.ones(len(rows), bool), key, labels.tolist(), rows.kind.iloc[first].tolist())
+    nodes, node, own = merged_paths(rows)
     node, count = np.where(own, node, NONE), len(nodes)
     longest_s = statistics(node, took_s, count, 1)["max"]
     paths = nodes.table(

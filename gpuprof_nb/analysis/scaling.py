@@ -8,7 +8,7 @@ import pandas as pd
 
 from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.correlate import Correlated
-from gpuprof_nb.analysis.paths import is_annotated
+from gpuprof_nb.analysis.paths import depth_first, is_annotated
 from gpuprof_nb.analysis.places import without_cell_numbers
 from gpuprof_nb.model.table import Floats
 
@@ -35,8 +35,7 @@ def times_by_size(runs: Mapping[float, Correlated]) -> pd.DataFrame:
         for path, seconds in zip(tree.path, took_s, strict=True):
             own = found.setdefault(without_cell_numbers(path), {})
             own[size] = own.get(size, 0) + seconds
-    first = {path: at for at, path in enumerate(found)}
-    paths = sorted(found, key=lambda path: [first[path[: end + 1]] for end in range(len(path))])
+    paths = sorted(found, key=depth_first(found))
     return pd.DataFrame([found[each] for each in paths], pd.Index(paths, tupleize_cols=False), list(runs), float)
 
 

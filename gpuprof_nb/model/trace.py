@@ -43,6 +43,7 @@ class RunInfo:
     place: list[int] = field(default_factory=list)  # of one process in a job: its rank, and how many there are
     epoch_ns: int = 0  # time 0 as the time of day, which lines ranks up; 0 if unknown
     origin: str = ""  # the tool that measured it, if not this one: "PETSc 3.15 -log_view"
+    times_every_call: bool = False  # of Python's functions, where we would sample them
 
     @property
     def failure(self) -> str:
@@ -82,8 +83,8 @@ class Trace:
 
     @property
     def is_sampled(self) -> bool:
-        """Whether host time by line is. torch.profiler times every Python call."""
-        return self.measured("lines") and self.info.origin != "torch.profiler"
+        """Whether host time by line is."""
+        return self.measured("lines") and not self.info.times_every_call
 
     @property
     def nbytes(self) -> int:

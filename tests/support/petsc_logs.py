@@ -91,6 +91,7 @@ def logs(draw):
         "-shift -1.5",
         "-log_view",
         "#End of PETSc Option Table entries",
+        f"Configure options: {'--with-something=1 ' * 9}",
     ]
     return Log("\n".join(lines) + "\n", ranks, stated)
 

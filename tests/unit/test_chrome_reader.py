@@ -215,6 +215,7 @@ def test_a_functions_own_time_is_not_the_cost_of_its_copies(tmp_path):
 
 @pytest.mark.parametrize("name", TORCH)
 def test_torchs_times_are_not_called_sampled(name, tmp_path):
-    for profile, is_sampled in ((kp.load(TORCH[name]), False), (replay("ping_pong_slow"), True)):
+    kp.load(TORCH[name]).save(tmp_path / "t.kprof")
+    for profile, is_sampled in ((kp.load(tmp_path / "t.kprof"), False), (replay("ping_pong_slow"), True)):
         profile.export(tmp_path / "t.html")
         assert ("sampled<" in (tmp_path / "t.html").read_text(), "sampled" in profile.text()) == (is_sampled,) * 2

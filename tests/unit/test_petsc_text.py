@@ -184,3 +184,42 @@ def test_a_name_that_mail_wrapped_in_the_xml_form_is_whole(load_all):
 def test_unknown_cells_that_touch_may_be_wrapped_at_their_hyphen(load_all):
     (profile,) = load_all(ROW.replace("2.3025e-03 1.0", "-nan-\nnan"))
     assert math.isnan(only(profile.tree(), label="MatMult", count=93, flops=3.38e6).host_s)
+
+
+@pytest.mark.parametrize("printed", ["rank 3 is done", "42", "  12 KSP Residual norm 2.83e+00", "ran with -pc_type lu"])
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("ksp-3.25-2ranks.memory.txt", "-log_view_memory"),
+        ("ex19-2011-grid100-quoted.txt", "> -da_grid_y"),
+        ("ex19-2011-grid100-quoted.txt", "> -mat_no_inode"),
+    ],
+)
+def test_other_output_is_not_taken_for_an_options_value(load_all, name, line, printed):
+    text = sample(name).read_text()
+    at = text.index(f"\n{line}")
+    (profile,) = load_all(f"{text[:at]}\n{printed}{text[at:]}")
+    assert profile.metadata["options"] == kp.load(sample(name)).metadata["options"]
+    assert f"may be other output, and was skipped: line {text.count(chr(10), 0, at) + 2} " in profile.warnings[-1]
+
+
+def test_a_wrapped_value_is_whole_where_its_source_ends_it_and_is_named_where_nothing_does(load_all):
+    value = " ".join(["a_long_word"] * 9)
+    text = sample("ksp-3.18-1rank.log_view.txt").read_text()
+    for source in (" # (source: code)", ""):
+        (profile,) = load_all(MANGLINGS["wrapped"](text.replace("\n-log_view\n", f"\n-title {value}{source}\n")))
+        assert (profile.metadata["options"] == {"-title": value}, not profile.warnings) == (bool(source),) * 2
+
+
+@pytest.mark.parametrize("around", ["", "A long paragraph of a mail. " * 9])
+@pytest.mark.parametrize(("name", "rate"), [("abc", "123456789"), ("abcd", " 1234"), ("abc", "  596")])
+def test_a_row_that_ends_at_column_120_loses_no_digit_silently(load_all, name, rate, around):
+    """Only the table was pasted, and a long name pushes the rate to the window's edge."""
+    text = sample("ksp-3.18-1rank.log_view.txt").read_text()
+    row = next(line for line in text.splitlines() if line.startswith("MatMult "))
+    longer, is_whole = f"{name}{row[:-5]}{rate}", rate == "  596"
+    table = text[text.index("Event  ") : text.index("Object Type")].replace(row, longer)
+    (profile,) = load_all(f"{around}\n" + "".join(line[:120] + "\n" for line in table.splitlines()))
+    found = only(profile.tree(), label=longer.split()[0]).flop_rate
+    assert found == 596e6 if is_whole else math.isnan(found)
+    assert any("cut off at the right" in each for each in profile.warnings) != is_whole

@@ -9,6 +9,7 @@ import gpuprof_nb as kp
 from support.arbitrary import arbitrary
 from support.ranks import needs
 from support.recordings import FOLDER, replay
+from support.simulated_ranks import simulated_rank
 
 TREE = ["path", "kind", "count", "host_s", "host_min_s", "host_max_s", "device_s"]
 EVENTS = ["kind", "label", "start_s", "end_s", "thread", "device", "stream", "bytes"]
@@ -72,12 +73,22 @@ def test_a_timeline_still_says_that_events_were_dropped(name, ranks, tmp_path):
     assert kp.load(tmp_path / name).summary(rank=ranks - 1)["dropped"] == 7
 
 
+@pytest.mark.parametrize("format", ["chrome", pytest.param("otf2", marks=needs("otf2")), "cubex", "timemory"])
+def test_a_rank_without_a_gpu_comes_back_unmeasured(format, tmp_path):
+    merged = kp.merge([simulated_rank([("work", 1)]), replay("two_streams")])
+    merged.export(tmp_path / "t", format)
+    loaded = kp.load(tmp_path / "t")
+    assert loaded.tree(rank=0)[["device_s", "device_self_s", "h2d_bytes"]].isna().all(axis=None)
+    for rank in range(2):
+        assert_same_rows(merged.tree(rank=rank), loaded.tree(rank=rank), TREE)
+
+
 @cases(8)
 def test_cube_keeps_the_tree(case, tmp_path):
     profile, loaded, rank = there_and_back(case, tmp_path / "t.cubex")
     wanted = profile.tree(rank=rank)
     wanted.loc[wanted.kind == "section", ["device_s", "h2d_bytes", "d2h_bytes", "alloc_bytes"]] = float("nan")
-    assert_same_rows(wanted, loaded.tree(rank=rank), [*TREE, "h2d_bytes", "d2h_bytes", "alloc_bytes"])
+    assert_same_rows(wanted, loaded.tree(rank=rank), [*TREE, "host_self_s", "h2d_bytes", "d2h_bytes", "alloc_bytes"])
     assert (loaded.name, loaded.summary()["wall_s"]) == (profile.name, pytest.approx(profile.summary()["wall_s"]))
 
 

@@ -79,6 +79,7 @@ class ForeignEvents:
         timeline.facts |= {
             "name": name,
             "origin": "torch.profiler" if is_torch else "a Chrome trace",
+            "times_every_call": True,
             "main_file": next((file for file, _ in self._functions), ""),
             "device_names": {str(each["id"]): str(each["name"]) for each in devices if "name" in each},
             "metadata": {key: header[key] for key in _TORCH_FACTS if key in header},

@@ -31,6 +31,7 @@ def header(trace: Trace, processes: list[Process], shift_ns: int) -> dict[str, A
             info.wall_ns + shift_ns,
             info.main_thread,
             each.dropped,
+            info.components,
         ]
     lines = list(zip(texts[sources.file], sources.line.tolist(), texts[sources.source], strict=True))
     facts = {"info": asdict(trace.info), "shift_ns": shift_ns, "ranks": ranks, "sources": lines}
@@ -89,7 +90,9 @@ class OwnEvents:
         epoch_ns = info["epoch_ns"] - self._facts["shift_ns"] if info["epoch_ns"] else None
         return assemble_ranks(self._timelines, info["ranks"], epoch_ns)
 
-    def _begin(self, start_ns: int, body_ns: int, wall_ns: int, main_thread: int, dropped: int) -> Timeline:
+    def _begin(
+        self, start_ns: int, body_ns: int, wall_ns: int, main_thread: int, dropped: int, ran: list[str]
+    ) -> Timeline:
         timeline, info = Timeline(), self._facts["info"]
         timeline.window = (start_ns, wall_ns)
         timeline.facts = info | {
@@ -97,11 +100,11 @@ class OwnEvents:
             "body_ns": body_ns - start_ns,
             "main_thread": main_thread,
             "warnings": list(info["warnings"]),
-            "components": [each for each in info["components"] if each in _KEPT_COMPONENTS],
+            "components": [each for each in ran if each in _KEPT_COMPONENTS],
             "pool_bytes_at_start": {},
             "dropped": dropped,
         }
-        if lost := [each for each in info["components"] if each not in _KEPT_COMPONENTS]:
+        if lost := [each for each in ran if each not in _KEPT_COMPONENTS]:
             timeline.warn(f"A Chrome trace holds no allocations or counters, so it lacks those of {', '.join(lost)}.")
         if not self._facts["is_whole"]:
             timeline.warn(PARTIAL)

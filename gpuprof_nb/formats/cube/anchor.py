@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import pandas as pd
 
-from gpuprof_nb.formats.cube.layout import CREATOR, ROWS_OVERLAP
+from gpuprof_nb.formats.cube.layout import CREATOR, ROWS_OVERLAP, UNMEASURED
 from gpuprof_nb.model import limits
 from gpuprof_nb.model.table import NONE, Bools, Ints
 
@@ -17,6 +17,7 @@ class Anchor:
     creator: str
     rows_overlap: bool
     metrics: list[Element]
+    unmeasured: dict[str, list[int]]  # ranks, by metric
     nodes: pd.DataFrame  # label, role, description, depth and parent; depth first
     rank: Ints  # of each location
     on_gpu: Bools
@@ -36,9 +37,13 @@ def parse(text: bytes) -> Anchor:
         raise ValueError("its anchor.xml has a DOCTYPE or is not UTF-8, which no Cube file's does")
     cube = ElementTree.fromstring(text)
     metrics = cube.findall("metrics//metric")
-    return Anchor(
-        _attribute(cube, "Creator"), bool(_attribute(cube, ROWS_OVERLAP)), metrics, _nodes(cube), *_locations(cube)
-    )
+    unmeasured = {
+        key.removeprefix(UNMEASURED): list(map(int, each.get("value", "").split()))
+        for each in cube.findall("attr")
+        if (key := each.get("key", "")).startswith(UNMEASURED)
+    }
+    creator, rows_overlap = _attribute(cube, "Creator"), bool(_attribute(cube, ROWS_OVERLAP))
+    return Anchor(creator, rows_overlap, metrics, unmeasured, _nodes(cube), *_locations(cube))
 
 
 def _attribute(element: Element, key: str) -> str:

@@ -10,6 +10,8 @@ INDEX_MAGIC, DATA_MAGIC = b"CUBEX.INDEX", b"CUBEX.DATA"
 CREATOR = "gpuprof_nb"
 ROWS_OVERLAP = "gpuprof_nb::rows_overlap"
 """An attribute of a file whose self times cannot be had by subtraction."""
+UNMEASURED = "gpuprof_nb::unmeasured::"
+"""With a metric's name, an attribute that lists the ranks that did not measure it. Cube has no NaN."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ METRICS = {
     "time": Metric("host_s", "Time", "sec"),
     "min_time": Metric("host_min_s", "Minimum Inclusive Time", "sec", "MINDOUBLE", "EXCLUSIVE"),
     "max_time": Metric("host_max_s", "Maximum Inclusive Time", "sec", "MAXDOUBLE", "EXCLUSIVE"),
+    "self_time": Metric("host_self_s", "Time outside all children, which may overlap", "sec", type="EXCLUSIVE"),
     "device_time": Metric("device_s", "Device time", "sec"),
     "event_time": Metric("event_s", "Stream time between CUDA events", "sec"),
     "h2d_bytes": Metric("h2d_bytes", "Bytes from host to device", "bytes", "UINT64"),

@@ -78,11 +78,12 @@ def _rows(anchor: Anchor, kind: "pd.Series[str]", figures: dict[str, Floats], ra
     """For each rank, the paths that it took. Our own files' root stands for no region."""
     if anchor.is_ours and "host_min_s" in figures:
         # Cube has no NaN. Where one rank was timed and another was not, only the minimum shows it.
-        for column in {"host_s", "host_max_s"} & figures.keys():
+        for column in {"host_s", "host_self_s", "host_max_s"} & figures.keys():
             figures[column][np.isnan(figures["host_min_s"]) & (figures[column] == 0)] = np.nan
     went = np.any([np.nan_to_num(each) != 0 for each in figures.values()], axis=0)
     for column in () if anchor.rows_overlap else {"host_s", "device_s"} & figures.keys():
-        figures[column.removesuffix("_s") + "_self_s"] = np.maximum(_exclusive(anchor.parent, figures[column]), 0)
+        own_s = np.maximum(_exclusive(anchor.parent, figures[column]), 0)
+        figures.setdefault(column.removesuffix("_s") + "_self_s", own_s)
     if {"host_s", "count"} <= figures.keys():
         figures["host_mean_s"] = figures["host_s"] / np.where(figures["count"] > 0, figures["count"], np.nan)
     depth = anchor.nodes.depth.to_numpy() - anchor.is_ours
@@ -92,7 +93,7 @@ def _rows(anchor: Anchor, kind: "pd.Series[str]", figures: dict[str, Floats], ra
 
 
 def _metrics(anchor: Anchor, members: dict[str, memoryview], unread: list[str]) -> Iterator[tuple[str, Floats]]:
-    """Each column by node and location. All but the count and the extremes include the children."""
+    """Each column by node and location. All but the count, the self time and the extremes include the children."""
     parent, shape = anchor.parent, (len(anchor.nodes), len(anchor.rank))
     for metric in anchor.metrics:
         name, dtype, unit = (metric.findtext(each, "") for each in ("uniq_name", "dtype", "uom"))
@@ -107,11 +108,13 @@ def _metrics(anchor: Anchor, members: dict[str, memoryview], unread: list[str]) 
             values = np.full(shape, np.nan if anchor.is_ours else 0.0)
             values[row_order(parent, type)[positions]] = rows
             values[np.abs(values) > 1e30] = np.nan  # the largest double stands for no minimum
+            values[:, np.isin(anchor.rank, anchor.unmeasured.get(name, []))] = np.nan
             column = METRICS[name].column if name in METRICS else extra_column(name, _SUFFIXES.get(unit, ""))
             if column == "count":
                 yield column, _exclusive(parent, values) if type == "INCLUSIVE" else values
             elif name in METRICS or values.any():
-                yield column, values if type == "INCLUSIVE" or column in _EXTREMES else _inclusive(parent, values)
+                is_as_stated = type == "INCLUSIVE" or column in (*_EXTREMES, "host_self_s")
+                yield column, values if is_as_stated else _inclusive(parent, values)
         elif anchor.is_ours:
             raise ValueError(f"the values of {name} are missing")
 

@@ -13,7 +13,16 @@ from gpuprof_nb import __version__
 from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.flat_log import is_flat
-from gpuprof_nb.formats.cube.layout import CREATOR, DATA_MAGIC, INDEX_MAGIC, METRICS, ROWS_OVERLAP, Metric, row_order
+from gpuprof_nb.formats.cube.layout import (
+    CREATOR,
+    DATA_MAGIC,
+    INDEX_MAGIC,
+    METRICS,
+    ROWS_OVERLAP,
+    UNMEASURED,
+    Metric,
+    row_order,
+)
 from gpuprof_nb.formats.cube.locations import Location, locations
 from gpuprof_nb.formats.progress import say
 from gpuprof_nb.formats.writing.paths import Paths, note_maxima
@@ -40,7 +49,7 @@ def write(events: Correlated, path: PathLike) -> None:
     figures["visits"][0] = ~np.isnan(figures["wall_time"][0])
     figures = {name: values for name, values in figures.items() if not np.isnan(values).all()}
 
-    members = {"anchor.xml": _anchor(events.trace, list(figures), paths, places)}
+    members = {"anchor.xml": _anchor(events.trace, figures, paths, places)}
     for number, (name, values) in enumerate(figures.items()):
         members[f"{number}.index"], members[f"{number}.data"] = _index_and_data(METRICS[name], values, parent)
     with replacing(path) as file, tarfile.open(fileobj=file, mode="w", format=tarfile.USTAR_FORMAT) as archive:
@@ -85,12 +94,16 @@ def _index_and_data(metric: Metric, values: Floats, parent: Ints) -> tuple[bytes
     ).tobytes()
 
 
-def _anchor(trace: Trace, metrics: list[str], paths: Paths, places: list[Location]) -> bytes:
+def _anchor(trace: Trace, metrics: dict[str, Floats], paths: Paths, places: list[Location]) -> bytes:
     cube = Element("cube", version="4.4")
     SubElement(cube, "attr", key="Creator", value=f"{CREATOR} {__version__}")
     SubElement(cube, "attr", key="CUBE_CT_AGGR", value="SUM")
     if is_flat(trace):
         SubElement(cube, "attr", key=ROWS_OVERLAP, value="yes")
+    rank = np.array([each.rank for each in places])
+    for name, values in metrics.items():
+        if len(unmeasured := np.setdiff1d(rank, rank[~np.isnan(values).all(axis=0)])):
+            SubElement(cube, "attr", key=UNMEASURED + name, value=" ".join(map(str, unmeasured)))
     SubElement(SubElement(cube, "doc"), "mirrors")
     listed = SubElement(cube, "metrics")
     for number, name in enumerate(metrics):

@@ -24,7 +24,7 @@ _CHUNKS = {"chunk_size_events": 2**18, "chunk_size_definitions": 2**20}
 
 
 def write_archive(trace: Trace, processes: list[Process], anchor: Path) -> None:
-    kept = [each for each in trace.info.components if each in KEPT_COMPONENTS]
+    kept = {each.rank: list(filter(each.events.trace.measured, KEPT_COMPONENTS)) for each in processes}
     facts = {"name": clipped(trace.info.name, 1000), "ranks": trace.info.ranks, "components": kept}
     facts["is_whole"] = all(each.is_whole for each in processes)
     facts["dropped"] = {each.rank: each.dropped for each in processes if each.dropped}

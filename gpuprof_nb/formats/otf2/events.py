@@ -52,7 +52,7 @@ class Archive:
             timeline.drop("events that the recording dropped", self._own.get("dropped", {}).get(str(rank), 0))
             timeline.facts["name"] = self._own.get("name", name)
             timeline.facts["origin"] = f"{described['creator'] or 'an unknown tool'}, as OTF2"
-            timeline.measured(*self._own.get("components", []))
+            timeline.measured(*self._own.get("components", {}).get(str(rank), []))
             if not self._own.get("is_whole", True):
                 timeline.warn(PARTIAL)
             timeline.warn("An OTF2 trace has no Python stacks and no single allocations, so nothing is told by line.")

@@ -16,6 +16,8 @@ _MEMORY_OF_OBJECTS = {"Descendants": r"\s+(\d+)\s+[\d.e+]+", "Bytes freed": r"\s
 _NUMBERS = r"(?:\s*(?:[-+.\de]*\d|-?nan|n/a|Multiple\s+stages)(?!\S))*"
 _LEFTOVERS = re.compile(rf".*\de[+-]\d+{_NUMBERS}", re.S)  # of a damaged row, on the next one's line
 _USUAL_WIDTH = 120  # of a rule, which a whole row may just fill
+_ENDS_WHOLE = re.compile(r"\S(?=.{6}$) {2,}\d+$")  # a rate that is padded to its five columns has all its digits
+_WIDE_LINES = r"(?:\*{3}|-+ PETSc Performance|Configure options:|Using )"
 _FLOPS_AS_RATES = re.compile(r"Time\s+\(sec\)\s+Flops/sec")  # before PETSc 3
 _COLUMN_TITLES = re.compile(r"^.*(?:Mflop/s|Mbytes|%F|Transfer).*|-{20,}|^[- \t]+$|(?<!\S)=+$", re.M)
 
@@ -87,11 +89,16 @@ def _cropped(text: str, start: int, end: int) -> list[int]:
     if not rule or rule[1] or "Transfer" in text[start : rule.start()]:  # wrapped, or our own style, which fills it
         return []
     width = len(rule[0])
-    has_longer = re.search(rf"(?m)^.{{{width + 1}}}", text)
-    cut_title = rf"(?m)^(?=.{{{width}}}$)(?:Event +Count|(-+) PETSc Performance Summary: (?!\1))"
-    if has_longer or (width == _USUAL_WIDTH and not re.search(cut_title, text)):
+    # A long line of the mail around the log says nothing about it.
+    if re.compile(rf"^.{{{width + 1}}}", re.M).search(text, start, end) or re.search(
+        rf"(?m)^(?=.{{{width + 1}}}){_WIDE_LINES}", text
+    ):
         return []
-    return [each.end() for each in re.compile(rf"^(?!-+$).{{{width}}}$", re.M).finditer(text, start, end)]
+    ends = re.compile(rf"^(?!-+$).{{{width}}}$", re.M).finditer(text, start, end)
+    cut_title = rf"(?m)^(?=.{{{width}}}$)(?:Event +Count|(-+) PETSc Performance Summary: (?!\1))"
+    if width == _USUAL_WIDTH and not re.search(cut_title, text):
+        return [each.end() for each in ends if cells.HEAD.search(each[0]) and not _ENDS_WHOLE.search(each[0])]
+    return [each.end() for each in ends]
 
 
 def read_objects(text: str, start: int, end: int, names: dict[int, str]) -> tuple[list[dict[str, Any]], list[int]]:

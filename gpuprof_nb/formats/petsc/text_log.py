@@ -8,6 +8,7 @@ from typing import Any
 
 from gpuprof_nb.formats.petsc import cells, stated
 from gpuprof_nb.formats.petsc.event_table import HEADING, Events, read_events, read_objects
+from gpuprof_nb.formats.petsc.option_table import read_options
 from gpuprof_nb.formats.petsc.source import BadLineError, places
 from gpuprof_nb.model.trace import Trace
 
@@ -139,7 +140,11 @@ def _trace(text: str, run: _Run) -> Trace | None:
     elif not any(each.startswith(_CUT_SHORT) for each in warnings):
         warnings.append(_cut_short(text, run.end, "table of objects"))
     if options := _OPTIONS.search(text, run.start, run.end):
-        metadata["options"] = _options(options[1])
+        tables = text[min(run.span("stages")[0], options.start()) : options.end()]
+        width = max(len(line) for line in tables.split("\n") if " " in line.strip() or "#" in line)
+        metadata["options"], skipped = read_options(text, *options.span(1), width)
+        if skipped:
+            warnings.append(f"Text among the options may be other output, and was skipped: {places(text, skipped)}.")
         if not options[2]:
             warnings.append(_cut_short(text, options.end(), "options"))
     return stated.flat_trace(totals, stages, events.stages, metadata, warnings)
@@ -179,12 +184,6 @@ def _stage(row: re.Match[str], totals: dict[str, dict[str, float]]) -> dict[str,
     size = min(length * messages, length * all_messages, key=lambda each: abs(each - all_bytes * length_percent / 100))
     size = math.nan if size and math.isnan(all_bytes) else size
     return {"host_s": time, "flops": flops, "messages": messages, "message_bytes": size, "reductions": reductions}
-
-
-def _options(table: str) -> dict[str, str]:
-    words = " ".join(_words(r"# \(source:[^)]*\)").sub("", table).split())
-    pairs = (each.partition(" ") for each in re.split(r" (?=--?[A-Za-z])", words) if each)
-    return {name: value for name, _, value in pairs if name.startswith("-")}
 
 
 def _warnings(text: str, run: _Run, events: Events, stages: dict[str, Any], has_ranks: bool) -> list[str]:

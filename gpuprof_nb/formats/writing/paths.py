@@ -10,7 +10,7 @@ from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.by_rank import of_rank
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import factorize, parents_by_depth, sum_by
-from gpuprof_nb.analysis.nodes import Nodes
+from gpuprof_nb.analysis.paths import merged_paths
 from gpuprof_nb.analysis.ranks import pooled
 from gpuprof_nb.formats.progress import say
 from gpuprof_nb.model.table import Floats, Ints
@@ -28,10 +28,7 @@ class Paths:
     def of(cls, rows: pd.DataFrame) -> "Paths":
         """`rows` are a tree for each rank, as model/totals.py describes them."""
         rows = rows.sort_values("rank", kind="stable", ignore_index=True)
-        nodes, (key, first) = Nodes(), factorize(rows.label.to_numpy(), rows.kind.to_numpy())
-        labels, kinds = rows.label.iloc[first].tolist(), rows.kind.iloc[first].tolist()
-        parent = parents_by_depth(rows.depth.to_numpy(np.int64))
-        node, own = nodes.add_tree(parent, np.ones(len(rows), bool), key, labels, kinds)
+        nodes, node, own = merged_paths(rows)
         tree = nodes.table({"node": np.arange(len(nodes), dtype=float)}, cost=-np.arange(len(nodes), dtype=float))
         node = np.argsort(tree.pop("node").to_numpy())[node[own]]
         numbers = rows[own].drop(columns="depth").select_dtypes("number")
