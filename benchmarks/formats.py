@@ -1,19 +1,21 @@
 """Export and load of a million events against a tenth as many, on synthetic traces. It needs no GPU.
 
-PYTHONPATH=tests python benchmarks/formats.py [FORMAT...]
+PYTHONPATH=tests python benchmarks/formats.py [--rounds N] [FORMAT...]
 
 An event is a kernel, a call, a region or an allocation. Each step runs in a process of its own, after a small one of
 its kind has done the imports. Time is CPU time, a child's included; memory is the rise in the peak resident size.
 """
 
-import multiprocessing
+import argparse
 import os
 import re
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+
+import numpy as np
+from harness import in_new_process
 
 import gpuprof_nb as kp
 from support.synthetic import synthetic
@@ -49,20 +51,26 @@ def measure(step, format, events, folder):
     return cost
 
 
-def alone(*arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, *arguments).result()
+def in_turns(step, format, folder, rounds):
+    """Seconds and bytes, by round. Each large run stands between two small ones, so that drift falls on both sizes."""
+    sizes = [*SIZES * rounds, SIZES[0]]
+    costs = np.array([in_new_process(measure, step, format, each, folder) for each in sizes])
+    return (costs[:-1:2] + costs[2::2]) / 2, costs[1::2]
 
 
 if __name__ == "__main__":
-    ratios = []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("formats", nargs="*", default=FORMATS)
+    parser.add_argument("--rounds", type=int, default=3)
+    given, ratios = parser.parse_args(), []
     print(f"{'':<16}{SIZES[0]:>19,}{SIZES[1]:>19,}   time  memory")
     with tempfile.TemporaryDirectory() as folder:
-        for format in sys.argv[1:] or FORMATS:
+        for format in given.formats:
             for step in ("export", "load")[: 1 + (format in READ_BACK)]:
-                small, large = (alone(step, format, each, Path(folder)) for each in SIZES)
-                ratios += [large[0] / small[0], large[1] / max(small[1], LEAST_BYTES)]
-                costs = "".join(f"{seconds:>9.2f} s{size / 1e6:>5.0f} MB" for seconds, size in (small, large))
+                small, large = in_turns(step, format, Path(folder), given.rounds)
+                ratios += np.median(large / np.maximum(small, [0, LEAST_BYTES]), axis=0).tolist()
+                medians = np.median([small, large], axis=1)
+                costs = "".join(f"{seconds:>9.2f} s{size / 1e6:>5.0f} MB" for seconds, size in medians)
                 print(f"{step + ' ' + format:<16}{costs}{ratios[-2]:>6.1f}×{ratios[-1]:>7.1f}×", flush=True)
     sys.exit(
         None if max(ratios) <= MOST_RATIO else f"Missed: ten times the events may cost {MOST_RATIO} times as much."

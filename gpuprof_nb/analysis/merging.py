@@ -15,6 +15,7 @@ from gpuprof_nb.model.trace import RunInfo, Strings, Trace
 
 _MOST_WARNINGS = 20
 _MOST_NAMED = 12
+OF_THE_OTHERS = " The figures are those of the other ranks."
 
 
 def reduced(trace: Trace, with_events: bool) -> Trace:
@@ -71,6 +72,8 @@ def joined_info(infos: Sequence[RunInfo], starts_ns: Sequence[int]) -> RunInfo:
         metadata={key: value for each in reversed(infos) for key, value in each.metadata.items()},
         thread_names={key: name for each in reversed(infos) for key, name in each.thread_names.items()},
         device_names={key: name for each in reversed(infos) for key, name in each.device_names.items()},
+        ended_by=next(filter(None, (each.ended_by for each in infos)), ""),
+        times_every_call=all(each.times_every_call for each in infos),
         loose_flops=sum(each.loose_flops for each in infos),
     )
 
@@ -87,13 +90,14 @@ def named(ranks: Iterable[int]) -> str:
     words = [word for run in runs[:_MOST_NAMED] for word in ([f"{run[0]} to {run[-1]}"] if run[2:] else map(str, run))]
     if others := sum(map(len, runs[_MOST_NAMED:])):
         words.append(f"{others:,} more")
-    return f"Ranks {', '.join(words[:-1])} and {words[-1]}" if numbers[1:] else f"Rank {words[0]}"
+    listed = f"{', '.join(words[:-1])} and {words[-1]}" if words[1:] else words[0]
+    return f"Ranks {listed}" if numbers[1:] else f"Rank {listed}"
 
 
 def absence(ranks: Iterable[int], why: str) -> list[str]:
     """The warning for ranks that are missing, if any are."""
     missing = list(ranks)
-    return [f"{named(missing)} {why}. The figures are those of the other ranks."] if missing else []
+    return [f"{named(missing)} {why}.{OF_THE_OTHERS}"] if missing else []
 
 
 def _totals(trace: Trace) -> dict[str, pd.DataFrame]:

@@ -22,7 +22,10 @@ def reduce_rows(rows: pd.DataFrame, group: Ints, groups: int, reduce: str, ranks
         found = statistics(cell_group, by_rank[name], groups, 1)
         if name.endswith(_NOT_SUMS) or how == "max":
             return found[how]
-        return found["total"] / ranks if how == "mean" else found["min"] * on_every_rank
+        if how == "mean":
+            return found["total"] / ranks
+        is_unknown = sum_by(cell_group, np.isnan(by_rank[name]), groups) > 0  # else it could exceed the mean
+        return np.where(is_unknown & on_every_rank, np.nan, found["min"] * on_every_rank)
 
     reduced = (
         pooled(numbers, group, groups) if reduce == "sum" else {each: over_ranks(each, reduce) for each in by_rank}

@@ -50,7 +50,7 @@ def unpack(parcels: Mapping[int, tuple[bytes, int]], ranks: int, name: str | Non
             damaged.append(rank)
     said = [*warnings, *merging.absence(damaged, "sent a profile that cannot be read")]
     if not traces:
-        raise ProfileError(" ".join(["No rank left a profile.", *(each.rpartition(". ")[0] + "." for each in said)]))
+        raise ProfileError(" ".join(["No rank left a profile.", *said]).replace(merging.OF_THE_OTHERS, ""))
     return merging.merge(traces, name, ranks, said)
 
 

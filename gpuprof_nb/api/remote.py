@@ -56,10 +56,12 @@ class RemoteRecorder:
     def stop(self, find_cell: Callable[[str], sources.Cell | None], error: BaseException | None = None) -> None:
         """`find_cell` knows the notebook's cells, which this process has no copy of."""
         own, sources.find_cell = sources.find_cell, find_cell
+        before = recent.history()
         try:
             self.recorder.stop(error)
         finally:
             sources.find_cell = own
+            recent._profiles[:] = before  # nobody looks here, and a worker's memory is limited
         self._error = error
 
     @property

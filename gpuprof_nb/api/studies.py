@@ -72,7 +72,7 @@ class Scaling(_Displayed):
 
 
 class Crossover(_Displayed):
-    """`table()` has a row for each size. `crossings` holds the sizes at which one overtakes the other."""
+    """`table()` has a row for each size."""
 
     def __init__(self, a: Scaling, b: Scaling) -> None:
         self._names = (a._name, b._name) if a._name != b._name else (f"{a._name} (a)", f"{b._name} (b)")
@@ -80,7 +80,6 @@ class Crossover(_Displayed):
         self._table = growth.side_by_side(*self._walls)
         if self._table.empty:
             raise BadValueError("These sweeps share no range of sizes.")
-        self.crossings = growth.crossings(self._table["size"].to_numpy(), self._table.ratio.to_numpy())
 
     def _study(self) -> Study:
         return crossover_study(self._names, self._walls, self._table)

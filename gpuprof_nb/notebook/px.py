@@ -41,6 +41,8 @@ class Engines:
             self._ids = [chosen] if isinstance(chosen, int) else sorted(chosen)
         except Exception as error:
             raise BadValueError(f"--px cannot use these engines: {error}") from None
+        if not self._ids:
+            raise BadValueError(f"--px was given a view of no engines. The cluster has {len(self._client.ids):,}.")
 
     def prepare(self, typed: Cell) -> None:
         """All wait for the slowest to be ready, so that they start together."""

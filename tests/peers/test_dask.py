@@ -60,6 +60,7 @@ def test_four_workers_give_the_slow_one_and_its_ratio(client, notebook):
     assert (profile.name, profile.warnings, profile.metadata["dask_workers"]) == ("Cell [3]", [], ["0", "1", "2", "3"])
     assert line_with(profile, "time.sleep")[["file", "line"]].tolist() == ["Cell [2]", 4]
     assert not any(client.run(is_recording).values())
+    assert not any(client.run(kp.history).values()), "nothing stays in a worker's memory"
 
 
 def test_the_cells_error_is_its_own_and_the_workers_are_still_gathered(client, notebook):

@@ -71,6 +71,7 @@ def test_a_view_chooses_engines_and_the_notebooks_settings_hold_there(rc, notebo
     [
         ("%%kprofile --px nothing\npass", "not defined"),
         ("%%kprofile --px kp\npass", "such as rc[:]"),
+        ("%%kprofile --px rc[9:]\npass", "view of no engines"),
         ("%%kprofile --px --dask rc\npass", "not allowed"),
         ("%kprofile --px -- pass", "whole cell"),
         ("%kprofile_run --px -- true", "mpiexec"),

@@ -74,6 +74,10 @@ def test_a_buffer_described_in_any_way_counts_what_mpi_delivers(job):
     assert seen(job, "counted")[0] == seen(job, "received")[0] == [24, 64, 24, 16, 0, 3]
 
 
+def test_one_sided_calls_work_and_count_wherever_their_target_stands(job):
+    assert seen(job, "one_sided") == [[3, 240]] * 4
+
+
 def test_the_users_results_are_the_same_and_every_hook_is_gone(job):
     for name, wanted in {
         "object": True,
@@ -104,6 +108,7 @@ def test_a_rank_that_raises_is_named_and_keeps_its_error(job):
     profile = kp.load(job / "raised.kprof")
     assert profile.warnings == ["Rank 1: The code raised ValueError: no good. Its profile ends there."]
     only(profile.tree(reduce="sum"), label="work", count=4)
+    assert kp.compare(job / "slow.kprof", profile).text().startswith("Not a whole run")
     assert seen(job, "raised") == [None, "no good", None, None]
 
 

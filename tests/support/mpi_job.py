@@ -119,6 +119,17 @@ with kp.profile() as p:
 every_fifth.Free()
 seen["counted"] = p.tree().query("depth == 0").sort_values("label").message_bytes.tolist()
 
+window = MPI.Win.Allocate(80, 8, comm=world)
+with kp.profile() as p:
+    window.Lock(right)
+    window.Put(ten, right)
+    window.Get_accumulate(ten, into[:10], right)
+    window.Rget_accumulate(ten, into[:10], target_rank=right).Wait()
+    window.Get_accumulate(ten, into[:10], MPI.PROC_NULL)
+    window.Unlock(right)
+window.Free()
+seen["one_sided"] = [p.summary()["counters"][each] for each in ("messages", "message_bytes")]
+
 half = world.Split(rank % 2)
 with kp.profile(comm=half) as p:
     half.Free()

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import gpuprof_nb as kp
 from gpuprof_nb import cli
-from gpuprof_nb.api import studies
 from gpuprof_nb.notebook import magics, options
 from gpuprof_nb.record.annotations import Section
 from gpuprof_nb.record.registry import _BUILT_IN
@@ -26,9 +25,11 @@ def signature(name, function):
 
 
 def members(kind):
-    for name in dir(kind):
+    """Of a class, or of an object, which may have attributes besides."""
+    names, kind = dir(kind), kind if isinstance(kind, type) else type(kind)
+    for name in names:
         if not name.startswith("_"):
-            member = getattr(kind, name)
+            member = getattr(kind, name, None)
             yield signature(f"{kind.__name__}.{name}", member) if callable(member) else f"{kind.__name__}.{name}"
 
 
@@ -45,16 +46,18 @@ def public_names():
     for name in kp.__all__:
         value = getattr(kp, name)
         yield signature(f"kp.{name}", value) if inspect.isroutine(value) else f"kp.{name}"
-    for kind in (kp.Profile, kp.Component, Section, studies.Comparison, studies.Scaling, studies.Crossover):
+    profile = replay("yax")
+    sweep = kp.scaling({1: profile, 2: profile})
+    studies = (kp.compare(profile, profile), sweep, kp.compare(sweep, sweep))
+    for kind in (profile, kp.Component, Section, *studies):
         yield from members(kind)
     yield from (f"%{name}" for name in magics.KprofileMagics.magics["line"])
     yield from (*flags("%%kprofile", options.PARSER), *flags("gpuprof-nb", cli._parser()))
     yield from (f"setting {name}" for name in dir(kp.settings))
     yield from (f"component or preset {name}" for name in _BUILT_IN)
-    profile = replay("yax")
     for table in ("tree", "kernels", "lines", "copies", "allocations", "findings", "events", "summary"):
         yield from (f"column {table}().{column}" for column in getattr(profile, table)())
-    yield from (f"column Comparison.table().{column}" for column in kp.compare(profile, profile).table())
+    yield from (f"column {type(each).__name__}.table().{column}" for each in studies for column in each.table())
 
 
 def test_the_public_names_and_signatures_are_those_on_record():

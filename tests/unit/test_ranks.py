@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 
 import gpuprof_nb as kp
 from gpuprof_nb.analysis.by_rank import of_rank
-from gpuprof_nb.analysis.merging import named, reduced
+from gpuprof_nb.analysis.merging import absence, named, reduced
 from gpuprof_nb.api import parcels
 from gpuprof_nb.record.ranks import clocks, launcher
 from support.recordings import replay
@@ -110,7 +111,26 @@ def test_warnings_name_their_ranks_and_stay_few():
         "Ranks 0 and 1: Own 0.",
     ]
     assert named([9, 0, 2, 5, 6, 7, 8]) == "Ranks 0, 2 and 5 to 9"
+    assert [named(range(ranks)) for ranks in (1, 2, 4)] == ["Rank 0", "Ranks 0 and 1", "Ranks 0 to 3"]
     assert named(range(0, 2000, 2)).endswith("20, 22 and 988 more")
+
+
+def test_when_no_rank_reports_the_error_says_why_and_promises_no_figures():
+    with pytest.raises(kp.ProfileError, match=r"^No rank left a profile\. Ranks 0 to 2 died\. Two joined\.$"):
+        parcels.unpack({}, 3, None, [*absence(range(3), "died"), "Two joined."])
+
+
+def test_a_syntax_error_is_named_and_not_its_place():
+    error = SyntaxError("no good", ("<string>", 1, 1, "("))
+    assert launcher.raised(error).startswith("The code raised SyntaxError: no good.")
+
+
+def test_a_minimum_is_unknown_if_one_rank_did_not_measure():
+    with_gpu = replay("two_streams")
+    trace = with_gpu._trace
+    merged = kp.merge([with_gpu, kp.Profile(replace(trace, info=replace(trace.info, components=["wall_clock"])))])
+    assert merged.tree(reduce="min").device_s.isna().all()
+    assert merged.tree(reduce="max").device_s.max() == with_gpu.tree().device_s.max()
 
 
 def test_what_cannot_be_merged():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import gpuprof_nb as kp
+from gpuprof_nb.analysis.scaling import crossings
 from gpuprof_nb.model.trace import RunInfo, Trace
 from support.tables import only
 
@@ -47,7 +48,7 @@ def test_where_one_overtakes_the_other():
     cpu = kp.scaling({n: taking(work=n * 1e-3) for n in SIZES}, name="CPU")
     gpu = kp.scaling({n: taking(work=0.3) for n in (50, 400, 1000)}, name="GPU")
     both = kp.compare(cpu, gpu)
-    assert both.crossings == pytest.approx([300])
+    assert crossings(both.table()["size"].to_numpy(), both.table().ratio.to_numpy()) == pytest.approx([300])
     assert both.text().startswith("About size 300: GPU overtakes CPU")
     assert both.table()[["size", "measured"]].values.tolist() == [[n, n == 400] for n in (100, 200, 400, 800, 1000)]
     assert "No crossing" in kp.compare(cpu, kp.scaling({n: taking(work=n) for n in SIZES})).text()

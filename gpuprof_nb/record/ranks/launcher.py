@@ -28,7 +28,9 @@ def place(variables: Mapping[str, str]) -> list[int]:
 
 
 def raised(error: BaseException) -> str:
-    said = traceback.format_exception_only(error)[0].splitlines()[0][:_LONGEST_ERROR].rstrip(".")
+    # A SyntaxError begins with its place, indented.
+    named = next(each for each in traceback.format_exception_only(error) if not each.startswith(" "))
+    said = named.splitlines()[0][:_LONGEST_ERROR].rstrip(".")
     return f"The code raised {said.encode('utf-8', 'replace').decode()}. Its profile ends there."
 
 

@@ -53,8 +53,9 @@ def follow_mpi(mpi: Any, session: Session, patches: Patches) -> None:
     def count_reduction(*_: object) -> None:
         core.log_amount("reductions", 1)
 
-    def count_message(is_pickled: bool, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        if _argument(args, keywords, 2, "dest", "target_rank") == mpi.PROC_NULL:
+    def count_message(name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        is_pickled, rank_at = name.islower(), 3 if name.lower().endswith("get_accumulate") else 2
+        if _argument(args, keywords, rank_at, "dest", "target_rank") == mpi.PROC_NULL:
             return
         core.log_amount("messages", 1)
         size = pickled.bytes if is_pickled else bytes_in(mpi, _argument(args, keywords, 1, "buf", "sendbuf", "origin"))
@@ -73,7 +74,7 @@ def follow_mpi(mpi: Any, session: Session, patches: Patches) -> None:
                 continue
             count: _Count | None = count_nothing if class_name == "Prequest" else None
             if re.fullmatch(_SENDS, name, re.IGNORECASE):
-                count = functools.partial(count_message, name.islower())
+                count = functools.partial(count_message, name)
             elif re.fullmatch(_REDUCTIONS, name, re.IGNORECASE):
                 count = count_reduction
             _set_method(owner, name, _timed(original, f"MPI_{(prefix + name).capitalize()}", count))
