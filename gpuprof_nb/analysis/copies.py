@@ -8,9 +8,8 @@ import pandas as pd
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.frames import data_frame
 from gpuprof_nb.analysis.groups import NS, factorize, nearest, sum_by, sum_known
-from gpuprof_nb.analysis.waits import is_transfer
 from gpuprof_nb.model.schema import Direction, OperationKind, SpanKind
-from gpuprof_nb.model.table import NONE, Ints, lookup
+from gpuprof_nb.model.table import NONE, Ints, looked_up, lookup
 
 _DIRECTIONS = np.array([each.name.lower() for each in Direction], object)
 
@@ -18,7 +17,7 @@ _DIRECTIONS = np.array([each.name.lower() for each in Direction], object)
 def copies(events: Correlated) -> pd.DataFrame:
     spans = events.trace.spans
     # Kokkos does some of a deep copy's work in kernels and fences inside it.
-    deep_copy = lookup(nearest(spans.parent, spans.kind == SpanKind.COPY), events.op_span, NONE)
+    deep_copy = looked_up(nearest(spans.parent, spans.kind == SpanKind.COPY), events.op_span, NONE)
     traced, untraced = _traced(events, deep_copy), _untraced_deep_copies(events, deep_copy)
     each = {name: np.concatenate([values, untraced[name]]) for name, values in traced.items()}
     stacks, frame = events.trace.stacks, events.user_frame(each["stack"])
@@ -42,8 +41,9 @@ def _traced(events: Correlated, deep_copy: Ints) -> dict[str, Any]:
     ran, spans, costs = events.trace.operations, events.trace.spans, events.call_costs
     rows = np.flatnonzero(ran.kind == OperationKind.COPY)
     call, share = ran.call[rows], events.op_share[rows]
-    wait_ns = lookup(sum_by(costs.owner, costs.wait_ns, len(costs.owner)), call, np.nan) * share
-    call_ns = lookup(events.call_ns, call, 0) * share - wait_ns
+    wait_ns = np.where(call == NONE, np.nan, costs.with_completion(costs.wait_ns, call) * share)
+    host_ns = lookup(events.call_ns, call, 0) * share - wait_ns
+    host_ns[np.searchsorted(rows, events.transfers)] = events.transfer_host_ns
     deep_copy_label = lookup(spans.label, deep_copy[rows], 0)
     return {
         "direction": _DIRECTIONS[ran.direction[rows]],
@@ -51,7 +51,7 @@ def _traced(events: Correlated, deep_copy: Ints) -> dict[str, Any]:
         "label": np.where(deep_copy_label != 0, deep_copy_label, ran.name[rows]),
         "bytes": ran.bytes[rows],
         "device_ns": events.op_ns[rows].astype(np.float64),
-        "host_ns": np.where(is_transfer(ran)[rows], events.op_transfer_host_ns[rows], call_ns),
+        "host_ns": host_ns,
         "wait_ns": wait_ns,
         "pinned": ran.pinned[rows],
     }

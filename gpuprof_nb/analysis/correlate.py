@@ -10,8 +10,9 @@ from gpuprof_nb.analysis.groups import NS, counted, factorize, nearest, sum_by
 from gpuprof_nb.analysis.intervals import Coverage
 from gpuprof_nb.analysis.kernel_names import shorten_all
 from gpuprof_nb.analysis.waits import CallCosts, is_transfer, split_calls
+from gpuprof_nb.model.blocks import by_row, picked
 from gpuprof_nb.model.schema import CallKind, Direction, OperationKind
-from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
+from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, looked_up, lookup
 from gpuprof_nb.model.trace import Trace
 
 # More than any staging takes: 0.1 ms a copy, and 200 MB/s.
@@ -31,12 +32,18 @@ class Correlated:
         self.trace = trace
         self.traced = trace.measured("gpu_trace")
         ran = trace.operations
-        self.op_ns = ran.end_ns - ran.start_ns
-        self.op_stack: Ints = lookup(trace.calls.stack, ran.call, NONE)
-        self.op_span: Ints = lookup(trace.calls.span, ran.call, NONE)
-        self.op_is_kernel = ran.kind == OperationKind.KERNEL
-        self.call_ns = trace.calls.end_ns - trace.calls.start_ns
-        self._user_frame = nearest(trace.stacks.caller, trace.stacks.is_users)
+        self.op_stack: Ints = looked_up(trace.calls.stack, ran.call, NONE)
+        self.op_span: Ints = looked_up(trace.calls.span, ran.call, NONE)
+        self.op_is_kernel: Bools = by_row(lambda kind: kind == OperationKind.KERNEL, ran.kind)
+        self._user_frame = nearest(trace.stacks.caller, trace.stacks.is_users).astype(np.int32)
+
+    @property
+    def op_ns(self) -> Ints:
+        return by_row(np.subtract, self.trace.operations.end_ns, self.trace.operations.start_ns)
+
+    @property
+    def call_ns(self) -> Ints:
+        return by_row(np.subtract, self.trace.calls.end_ns, self.trace.calls.start_ns)
 
     @cached_property
     def finished(self) -> Bools:
@@ -52,7 +59,7 @@ class Correlated:
 
     def user_frame(self, stack: Ints) -> Ints:
         """The innermost frame of the user's code in each stack."""
-        return lookup(self._user_frame, stack, NONE)
+        return looked_up(self._user_frame, stack, NONE)
 
     def place(self, stack: Ints) -> dict[str, NDArray[Any]]:
         """The `file` and `line` columns; empty and NaN where no line of the user's is behind a row."""
@@ -68,8 +75,8 @@ class Correlated:
     def op_share(self) -> Floats:
         """Each operation's share of its call: a graph launch has many."""
         call = self.trace.operations.call
-        share: Floats = lookup(sum_by(call, 1, len(self.trace.calls)), call, np.inf)
-        return np.reciprocal(share, out=share)
+        operations = sum_by(call, 1, len(self.trace.calls))
+        return by_row(lambda each: 1 / lookup(operations, each, np.inf), call)
 
     @cached_property
     def op_labels(self) -> tuple[Ints, list[str]]:
@@ -86,16 +93,16 @@ class Correlated:
             else f"copy {Direction(direction).name.lower()} {name}".strip()
             for kind, direction, name in zip(ran.kind[first], ran.direction[first], names, strict=True)
         ]
-        return which, labels
+        return by_row(np.asarray, which, dtype=np.int32), labels
 
     @cached_property
     def sampled_ns(self) -> Floats:
         """Host time by stack outside driver calls. Those are timed exactly, and the sampler skips them."""
         samples, calls = self.trace.samples, self.trace.calls
         outside = samples.end_ns - samples.start_ns
-        for thread in np.unique(calls.thread):
+        for thread in calls.thread[factorize(calls.thread)[1]]:
             own, sampled = (calls.thread == thread) & ~calls.borrowed, samples.thread == thread
-            in_driver = Coverage(calls.start_ns[own], calls.end_ns[own])
+            in_driver = Coverage(picked(calls.start_ns, own), picked(calls.end_ns, own))
             outside[sampled] -= in_driver.within(samples.start_ns[sampled], samples.end_ns[sampled])
         return sum_by(samples.stack, outside, len(self.trace.stacks))
 
@@ -104,29 +111,33 @@ class Correlated:
         """Host time by stack. A borrowed call's caller was sampled meanwhile, so it adds nothing."""
         calls = self.trace.calls
         exact_ns = np.clip(calls.end_ns - self.since_ns, 0, self.call_ns) if self.since_ns else self.call_ns
-        return self.sampled_ns + sum_by(calls.stack, np.where(calls.borrowed, 0, exact_ns), len(self.trace.stacks))
+        own = ~calls.borrowed
+        return self.sampled_ns + sum_by(picked(calls.stack, own), picked(exact_ns, own), len(self.trace.stacks))
 
     @cached_property
-    def op_transfer_host_ns(self) -> Floats:
-        """What each transfer cost the host: its driver calls, and the staging sampled at the same instruction."""
-        calls, ran, stacks = self.trace.calls, self.trace.operations, len(self.trace.stacks)
-        transfer = is_transfer(ran)
-        if not transfer.any():
-            return np.broadcast_to(0.0, len(ran))
-        costs = self.call_costs
-        in_driver = lookup(sum_by(costs.owner, costs.transfer_ns, len(calls)), ran.call, 0) * self.op_share
+    def transfers(self) -> Ints:
+        """The operations that copy between host and device."""
+        return np.flatnonzero(is_transfer(self.trace.operations))
+
+    @cached_property
+    def transfer_host_ns(self) -> Floats:
+        """What each of those cost the host: its driver calls, and the staging sampled at the same instruction."""
+        calls, ran, stacks, rows = self.trace.calls, self.trace.operations, len(self.trace.stacks), self.transfers
+        if not len(rows):
+            return np.zeros(0)
+        costs, stack = self.call_costs, self.op_stack[rows]
+        in_driver = costs.with_completion(costs.transfer_ns, ran.call[rows]) * self.op_share[rows]
         # Where one instruction also launches kernels, as `x[mask]` does, the driver's times give the shares.
-        launching = np.where(
-            (calls.kind <= CallKind.MEMSET) & (costs.transfer_ns == 0), self.call_ns - costs.wait_ns, 0
-        )
-        copying = sum_by(calls.stack, np.where(calls.borrowed, 0, costs.transfer_ns), stacks)
-        staging = self.sampled_ns * copying / np.maximum(copying + sum_by(calls.stack, launching, stacks), 1)
-        weight = np.where(transfer, ran.bytes + 1, 0)
-        per_weight = staging / np.maximum(sum_by(self.op_stack, weight, stacks), 1)
+        launches = (calls.kind <= CallKind.MEMSET) & (costs.transfer_ns == 0)
+        launching_ns = by_row(lambda own, took, wait: own * (took - wait), launches, self.call_ns, costs.wait_ns)
+        own = ~calls.borrowed
+        copying = sum_by(picked(calls.stack, own), picked(costs.transfer_ns, own), stacks)
+        staging = self.sampled_ns * copying / np.maximum(copying + sum_by(calls.stack, launching_ns, stacks), 1)
+        weight = ran.bytes[rows] + 1
+        per_weight = staging / np.maximum(sum_by(stack, weight, stacks), 1)
         # One call into a native library can compute for seconds around a few small copies.
-        staged = np.minimum(lookup(per_weight, self.op_stack, 0) * weight, _MOST_SETUP_NS + _MOST_NS_PER_BYTE * weight)
-        total: Floats = np.where(transfer, in_driver + staged, 0)
-        return total
+        staged = np.minimum(lookup(per_weight, stack, 0) * weight, _MOST_SETUP_NS + _MOST_NS_PER_BYTE * weight)
+        return np.asarray(in_driver + staged)
 
     def activity(self, op_group: Ints, allocation_group: Ints, groups: int) -> dict[str, Floats]:
         """GPU work and allocations by group; NaN for what no component measured."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpuprof_nb.model.blocks import blocks, by_row, is_constant, picked
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 
 NS = 1e-9
@@ -15,51 +16,86 @@ _FEW_GROUPS = 1024
 
 
 def factorize(*keys: NDArray[Any]) -> tuple[Ints, Ints]:
-    """A group number for each row, by all keys together; and each group's first row."""
-    group: Any = None
-    for key in keys:
-        if key.dtype.kind in "iub" and len(key) and key.min() == key.max():
-            continue
-        codes, distinct = pd.factorize(np.ascontiguousarray(key), size_hint=_FEW_GROUPS)
-        group = codes if group is None else pd.factorize(group * len(distinct) + codes, size_hint=_FEW_GROUPS)[0]
-    if group is None:
-        return np.zeros(len(keys[0]), np.int64), np.zeros(1, np.int64)
-    # Groups are numbered in order of appearance, so a first row is one that sets a new maximum.
-    highest = np.maximum.accumulate(group)
-    return group, np.searchsorted(highest, np.arange(highest[-1] + 1 if len(group) else 0))
+    """A group number for each row, by all keys together; and each group's first row. The first is read-only."""
+    varying = [key for key in keys if not (key.dtype.kind in "iub" and len(key) and _is_all_one(key))]
+    if not varying:
+        return np.broadcast_to(np.int64(0), len(keys[0])), np.zeros(1, np.int64)
+    group, count = _numbered(varying[0])
+    for key in varying[1:]:
+        codes, distinct = _numbered(key)
+        group *= distinct
+        group += codes
+        del codes
+        group, count = _numbered(group)
+    first = np.full(count, len(group))
+    for block in blocks(len(group)):
+        np.minimum.at(first, group[block], np.arange(block.start, block.stop))
+    group.flags.writeable = False
+    return group, first
+
+
+def _is_all_one(key: NDArray[Any]) -> bool:
+    return is_constant(key) or bool(key.min() == key.max())
+
+
+def _numbered(key: NDArray[Any]) -> tuple[Ints, int]:
+    codes, distinct = pd.factorize(np.ascontiguousarray(key), size_hint=_FEW_GROUPS, use_na_sentinel=False)
+    return codes, len(distinct)
+
+
+def counts_of(values: Ints) -> tuple[Ints, Ints]:
+    """`np.unique` with counts, but without sorting the whole column."""
+    group, first = factorize(values)
+    order = np.argsort(values[first])
+    return values[first][order], sum_by(group, 1, len(first)).astype(np.int64)[order]
 
 
 def sum_by(group: Ints, values: Any, groups: int) -> Floats:
     """Rows whose group is NONE are left out."""
-    values, totals = np.asarray(values), np.zeros(groups + 1)
-    if values.any():
-        # NONE is the last. Unlike bincount, this copies no column of floats.
-        np.add.at(totals, group, values.astype(np.float64, copy=False))
+    values, totals = np.broadcast_to(values, len(group)), np.zeros(groups + 1)
+    if is_constant(values) and not values[0]:
+        return totals[:-1]
+    for block in blocks(len(group)):
+        # NONE is the last. Unlike bincount, this makes no column of `groups` for each block.
+        np.add.at(totals, group[block].astype(np.intp, copy=False), values[block].astype(np.float64))
     return totals[:-1]
+
+
+def any_by(group: Ints, chosen: Any, groups: int) -> Bools:
+    """The groups that have a chosen row."""
+    found = np.zeros(groups + 1, bool)
+    chosen = np.broadcast_to(chosen, len(group))
+    for block in blocks(len(group)):
+        found[group[block][chosen[block]]] = True
+    return found[:-1]
+
+
+def extreme_by(which: np.ufunc, group: Ints, values: NDArray[Any], groups: int, initial: float) -> NDArray[Any]:
+    """`which` is np.minimum or np.maximum. Rows whose group is NONE are left out."""
+    found = np.full(groups + 1, initial)
+    for block in blocks(len(group)):
+        which.at(found, group[block].astype(np.intp, copy=False), values[block].astype(found.dtype))
+    return found[:-1]
 
 
 def sum_known(group: Ints, values: Floats, groups: int) -> Floats:
     """Like `sum_by` over the values that are not NaN; NaN for a group that has none."""
     known = ~np.isnan(values)
-    return np.where(sum_by(group, known, groups) > 0, sum_by(group, np.where(known, values, 0), groups), np.nan)
+    total = sum_by(picked(group, known), picked(values, known), groups)
+    return np.where(any_by(group, known, groups), total, np.nan)
 
 
 def statistics(group: Ints, values_ns: NDArray[Any], groups: int, unit: float = NS) -> dict[str, Floats]:
     """Total, mean, least, greatest and standard deviation, times `unit`, of the values that are not NaN."""
     kept = (group != NONE) & ~np.isnan(values_ns)
-    if not kept.all():
-        group, values_ns = group[kept], values_ns[kept]
-    values = values_ns.astype(np.float64, copy=False)
+    group, values = picked(group, kept), picked(values_ns, kept)
     count = sum_by(group, 1, groups)
     count[count == 0] = np.nan
-    least, greatest = np.full(groups, np.inf), np.full(groups, -np.inf)
-    np.minimum.at(least, group, values)
-    np.maximum.at(greatest, group, values)
+    least = extreme_by(np.minimum, group, values, groups, np.inf)
+    greatest = extreme_by(np.maximum, group, values, groups, -np.inf)
     total, least, greatest = np.where(np.isnan(count), np.nan, [sum_by(group, values, groups), least, greatest])
     mean = np.clip(total / count, least, greatest)  # rounding may put it a hair outside
-    squares = mean[group]
-    squares -= values
-    squares *= squares
+    squares = by_row(lambda group, value: np.square(mean[group] - value), group, values)
     spread = np.sqrt(sum_by(group, squares, groups) / count)
     found = {"total": total, "mean": mean, "min": least, "max": greatest, "stddev": spread}
     return {name: values * unit for name, values in found.items()}

@@ -1,40 +1,50 @@
 """Arithmetic on sets of time intervals that may overlap."""
 
+from functools import cached_property
+
 import numpy as np
 import pandas as pd
 
+from gpuprof_nb.model.blocks import by_row, order_of, picked
 from gpuprof_nb.model.table import Bools, Floats, Ints, lookup
 
 
 class Coverage:
-    """The union of some intervals."""
+    """The union of some intervals. If they are in order and apart, as on one stream, nothing is copied."""
 
     def __init__(self, start: Ints, end: Ints) -> None:
-        if (start[1:] < start[:-1]).any():
-            order = np.argsort(start, kind="stable")
-            start, end = start[order], end[order]
-        reach = np.maximum.accumulate(end)
+        order = order_of(start)
+        start, end = picked(start, order), picked(end, order)
+        reach = running_maximum(end)
         opens = np.append(True, start[1:] > reach[:-1])[: len(start)]
-        self.start: Ints = start[opens]
-        self.end: Ints = reach[np.roll(opens, -1)]
-        self._covered = np.cumsum(self.end - self.start)
+        self.start: Ints = picked(start, opens)
+        self.end: Ints = picked(reach, np.roll(opens, -1))
 
     @property
     def total(self) -> int:
-        return int(self._covered[-1]) if len(self._covered) else 0
+        return int((self.end - self.start).sum())
 
     def within(self, start: Ints, end: Ints) -> Ints:
         """How much of each interval is covered."""
-        return np.asarray(np.maximum(self._before(end) - self._before(start), 0))
+        return by_row(lambda start, end: np.maximum(self._before(end) - self._before(start), 0), start, end)
 
     def covers(self, time: Ints) -> Bools:
         last = np.searchsorted(self.start, time, side="right") - 1
         return (last >= 0) & (time < lookup(self.end, last, 0))
 
+    @cached_property
+    def _covered(self) -> Ints:
+        lengths = self.end - self.start
+        return np.cumsum(lengths, out=lengths)
+
     def _before(self, time: Ints) -> Ints:
         last = np.searchsorted(self.start, time, side="right") - 1
         still_to_come = np.maximum(lookup(self.end, last, 0) - time, 0)
         return np.where(last >= 0, lookup(self._covered, last, 0) - still_to_come, 0)
+
+
+def running_maximum(values: Ints) -> Ints:
+    return np.maximum.accumulate(values) if (values[1:] < values[:-1]).any() else values
 
 
 def union_by_group(group: Ints, start: Ints, end: Ints, groups: int) -> Floats:

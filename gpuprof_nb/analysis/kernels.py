@@ -7,16 +7,17 @@ import pandas as pd
 
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.frames import data_frame
-from gpuprof_nb.analysis.groups import factorize, nearest, statistics, sum_by, sum_known
+from gpuprof_nb.analysis.groups import extreme_by, factorize, nearest, statistics, sum_by, sum_known
+from gpuprof_nb.model.blocks import picked, positions
 from gpuprof_nb.model.schema import SpanKind
-from gpuprof_nb.model.table import NONE, Floats, Ints, lookup
+from gpuprof_nb.model.table import NONE, Floats, Ints, looked_up
 
 
 def kernels(events: Correlated) -> pd.DataFrame:
     spans = events.trace.spans
-    block = lookup(nearest(spans.parent, spans.kind == SpanKind.KERNEL), events.op_span, NONE)
+    block = looked_up(nearest(spans.parent, spans.kind == SpanKind.KERNEL), events.op_span, NONE)
     labelled = _labelled(events, block)
-    bare = _bare(events, np.flatnonzero(events.op_is_kernel & (block == NONE) & ~events.trace.operations.hidden))
+    bare = _bare(events, positions(events.op_is_kernel & (block == NONE) & ~events.trace.operations.hidden))
     return data_frame(
         {name: np.concatenate([labelled[name], bare[name]]) for name in bare}, ["total_s"], ascending=False
     )
@@ -62,12 +63,12 @@ def _labelled(events: Correlated, block_of_op: Ints) -> dict[str, Any]:
 def _bare(events: Correlated, rows: Ints) -> dict[str, Any]:
     ran = events.trace.operations
     which, labels = events.op_labels
-    group, first = factorize(which[rows])
+    group, first = factorize(picked(which, rows))
     count = len(first)
     # Launches of one kernel can differ in shape; the table shows the longest one's.
-    longest_ns = np.zeros(count, np.int64)
-    np.maximum.at(longest_ns, group, events.op_ns[rows])
-    shown, is_longest = rows[first], events.op_ns[rows] == longest_ns[group]
+    took_ns = picked(events.op_ns, rows)
+    longest_ns = extreme_by(np.maximum, group, took_ns, count, 0)
+    shown, is_longest = rows[first], took_ns == picked(longest_ns, group)
     shown[group[is_longest]] = rows[is_longest]
 
     def triples(*axes: Ints) -> Any:
@@ -78,7 +79,7 @@ def _bare(events: Correlated, rows: Ints) -> dict[str, Any]:
         "timer": np.full(count, "cupti", object),
         "count": sum_by(group, 1, count),
         "launches": sum_by(group, 1, count),
-        **{f"{name}_s": values for name, values in statistics(group, events.op_ns[rows], count).items()},
+        **{f"{name}_s": values for name, values in statistics(group, took_ns, count).items()},
         "flops": np.full(count, np.nan),
         "full_name": events.trace.texts[ran.name[shown]],
         "grid": triples(ran.grid_x, ran.grid_y, ran.grid_z),

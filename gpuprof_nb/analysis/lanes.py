@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuprof_nb.analysis.correlate import Correlated
-from gpuprof_nb.analysis.groups import depths, factorize, nearest
-from gpuprof_nb.model.schema import CallKind, SpanKind
-from gpuprof_nb.model.table import NONE, Bools, Ints, lookup
+from gpuprof_nb.analysis.groups import counts_of, depths, factorize, nearest, sum_by
+from gpuprof_nb.model.blocks import blocks, picked
+from gpuprof_nb.model.schema import BEFORE, NEVER, CallKind, SpanKind
+from gpuprof_nb.model.table import NONE, Bools, Ints, looked_up, lookup
 from gpuprof_nb.model.trace import RunInfo
 
 # Those beyond these share a lane, so that a thousand streams still fit on a page.
@@ -19,6 +21,7 @@ _MOST_STREAMS = 8
 _MOST_LEVELS = 8
 _MOST_SECTIONS = 4
 _NESTING = (SpanKind.STAGE, SpanKind.REGION, SpanKind.KERNEL, SpanKind.COPY, SpanKind.FENCE)
+_Runs = tuple[Ints, Ints, Ints]  # starts, ends and lines
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,11 @@ class Lane:
     def only(self, rows: Bools | Ints) -> "Lane":
         return replace(
             self,
-            start_ns=self.start_ns[rows],
-            end_ns=self.end_ns[rows],
-            stack=self.stack[rows],
-            label=self.label[rows],
-            bytes=None if self.bytes is None else self.bytes[rows],
+            start_ns=picked(self.start_ns, rows),
+            end_ns=picked(self.end_ns, rows),
+            stack=picked(self.stack, rows),
+            label=picked(self.label, rows),
+            bytes=None if self.bytes is None else picked(self.bytes, rows),
         )
 
     def __len__(self) -> int:
@@ -71,9 +74,7 @@ def _thread_lanes(events: Correlated) -> Iterator[Lane]:
     is_copy = spans.kind[first] == SpanKind.COPY
     span_labels[is_copy] = "deep_copy " + span_labels[is_copy]
 
-    threads, counts = np.unique(
-        np.concatenate([spans.thread, calls.thread, samples.thread[sample_frame != NONE]]), return_counts=True
-    )
+    threads, counts = counts_of(np.concatenate([spans.thread, calls.thread, samples.thread[sample_frame != NONE]]))
     busiest = threads[np.lexsort((-counts, threads != info.main_thread))].tolist()
     owners = [(info.thread_names.get(str(each), f"Thread {each}"), [each]) for each in busiest]
     if len(owners) > _MOST_THREADS + 1:
@@ -97,7 +98,7 @@ def _thread_lanes(events: Correlated) -> Iterator[Lane]:
         own = np.isin(calls.thread, members)
         driver = Lane(owner, "call", calls.start_ns, calls.end_ns, calls.stack, calls.name, trace.texts)
         # A call waits for earlier work first, and then does its own.
-        waited_until = calls.start_ns + wait_ns
+        waited_until = calls.start_ns + wait_ns if wait_ns.any() else calls.start_ns
         yield replace(driver, start_ns=waited_until).only(own & ((calls.kind != CallKind.SYNC) | (wait_ns == 0)))
         waits = replace(driver, kind="wait", end_ns=waited_until).only(own & (wait_ns > 0))
         yield _with_last_wait(waits, info) if info.main_thread in members and info.wall_ns > info.body_ns else waits
@@ -120,36 +121,56 @@ def _line_lane(events: Correlated, owner: str, threads: list[int]) -> Lane:
     runs = [_lines_run(events, each, line_of_frame) for each in threads]
     start, end, line = map(np.concatenate, zip(*runs, strict=True))
     labels = np.array([f"line {number}" for number in stacks.line[first].tolist()], object)
-    return Lane(owner, "line", start, end, first[line], line, labels)
+    return Lane(owner, "line", start, end, first.astype(np.int32)[line], line, labels)
 
 
-def _lines_run(events: Correlated, thread: int, line_of_frame: Ints) -> tuple[Ints, Ints, Ints]:
+def _lines_run(events: Correlated, thread: int, line_of_frame: Ints) -> _Runs:
     """When a thread was on which line. The sampler skips driver calls, so within one the call's line holds."""
     samples, calls = events.trace.samples, events.trace.calls
     sampled = np.flatnonzero(samples.thread == thread)
     sampled = sampled[np.argsort(samples.start_ns[sampled], kind="stable")]
     called = (calls.thread == thread) & ~calls.borrowed
-    sources = [
-        (samples.start_ns[sampled], samples.end_ns[sampled], samples.stack[sampled]),
-        (calls.start_ns[called], calls.end_ns[called], calls.stack[called]),
+
+    def lines_of(stack: Ints) -> Ints:
+        return looked_up(line_of_frame.astype(np.int32), events.user_frame(stack), NONE)
+
+    seen = samples.start_ns[sampled], samples.end_ns[sampled], lines_of(samples.stack[sampled])
+    timed = picked(calls.start_ns, called), picked(calls.end_ns, called), lines_of(picked(calls.stack, called))
+    cuts = [BEFORE, *(timed[0][block.start] for block in list(blocks(len(timed[0])))[1:]), NEVER]
+    parts = [
+        _changes(seen, (timed[0][block], timed[1][block], timed[2][block]), since, until)
+        for block, (since, until) in zip(blocks(len(timed[0])), pairwise(cuts), strict=True)
     ]
-    edges = np.sort(np.concatenate([times for each in sources for times in each[:2]]), kind="stable")
-    start, end = edges[:-1][np.diff(edges) > 0], edges[1:][np.diff(edges) > 0]
-    stack = np.full(len(start), NONE)
-    for begins, ends, stacks in sources:
-        last = np.searchsorted(begins, start, side="right") - 1
-        stack = np.where((last >= 0) & (start < lookup(ends, last, 0)), lookup(stacks, last, NONE), stack)
-    line = lookup(line_of_frame, events.user_frame(stack), NONE)
-    opens = np.append(True, np.diff(line) != 0)[: len(line)]
-    start, end, line = start[opens], end[np.roll(opens, -1)], line[opens]
-    return start[line != NONE], end[line != NONE], line[line != NONE]
+    time, line = (np.concatenate(each) for each in zip(*parts, strict=True))
+    del parts
+    changes = np.append(True, line[1:] != line[:-1])[: len(line)]
+    time, line = picked(time, changes), picked(line, changes)
+    runs = line[:-1] != NONE
+    return picked(time[:-1], runs), picked(time[1:], runs), picked(line[:-1], runs)
+
+
+def _changes(seen: _Runs, timed: _Runs, since_ns: int, until_ns: int) -> tuple[Ints, Ints]:
+    """The moments in a stretch of time at which the line changes, each with the new line."""
+    # Most calls lie within a sample of their own line.
+    around = np.searchsorted(seen[0], timed[0], side="right") - 1
+    matters = (lookup(seen[2], around, NONE) != timed[2]) | (lookup(seen[1], around, BEFORE) < timed[1])
+    matters[:1] = True
+    sources = seen, (timed[0][matters], timed[1][matters], timed[2][matters])
+    time = np.sort(np.concatenate([times for each in sources for times in each[:2]]), kind="stable")
+    time = time[np.searchsorted(time, since_ns) : np.searchsorted(time, until_ns)]
+    line = np.full(len(time), NONE, np.int32)
+    for begins, ends, lines in sources:
+        last = np.searchsorted(begins, time, side="right") - 1
+        line = np.where(time < lookup(ends, last, BEFORE), lookup(lines, last, NONE), line)
+    changes = np.append(True, line[1:] != line[:-1])[: len(line)]
+    return time[changes], line[changes]
 
 
 def _stream_lanes(events: Correlated) -> Iterator[Lane]:
     ran = events.trace.operations
     which, labels = events.op_labels
     stream, first = factorize(ran.device, ran.stream)
-    busiest = np.argsort(-np.bincount(stream, events.op_ns), kind="stable")
+    busiest = np.argsort(-sum_by(stream, events.op_ns, len(first)), kind="stable")
     shown = busiest if len(busiest) <= _MOST_STREAMS + 1 else busiest[:_MOST_STREAMS]
     places = sorted((int(ran.device[first[each]]), int(ran.stream[first[each]]), each) for each in shown.tolist())
     owners = [(f"GPU {device}, stream {number}", stream == each) for device, number, each in places]

@@ -7,7 +7,8 @@ import pandas as pd
 
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.frames import data_frame
-from gpuprof_nb.analysis.groups import depths, factorize, nearest
+from gpuprof_nb.analysis.groups import any_by, depths, factorize, nearest
+from gpuprof_nb.model.blocks import by_row, picked
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 
 # A push_region in a loop with no pop nests without end. What lies deeper stays in its ancestor.
@@ -32,7 +33,7 @@ class Nodes:
         self.parent += parent[first].tolist()
         self.label += [labels[each] for each in key[first]]
         self.kind += [kinds[each] for each in key[first]]
-        return group + known
+        return by_row(lambda each: each + known, group, dtype=np.int32)
 
     def add_tree(
         self, parent: Ints, shown: Bools, key: Ints, labels: list[str], kinds: list[str]
@@ -40,7 +41,7 @@ class Nodes:
         """Merge equal paths. Returns each row's node, and whether the node is its own or an ancestor's."""
         depth = depths(parent)
         own = shown & (depth < DEEPEST)
-        node = np.full(len(parent), NONE)
+        node = np.full(len(parent), NONE, np.int32)
         by_depth = np.argsort(depth, kind="stable")
         for level in np.split(
             by_depth, np.searchsorted(depth[by_depth], np.arange(1, min(depth.max(initial=0) + 1, DEEPEST)))
@@ -52,11 +53,11 @@ class Nodes:
     def add_operations(self, events: Correlated, parent: Ints, shown: Bools) -> Ints:
         which, labels = events.op_labels
         kinds = ["copy"] * len(labels)
-        for each in np.unique(which[events.op_is_kernel]):
+        for each in np.flatnonzero(any_by(which, events.op_is_kernel, len(labels))):
             kinds[each] = "kernel"
-        node = np.full(len(parent), NONE)
-        node[shown] = self.add(parent[shown], which[shown], labels, kinds)
-        return node
+        node = np.full(len(parent), NONE, np.int32)
+        node[shown] = self.add(picked(parent, shown), picked(which, shown), labels, kinds)
+        return by_row(np.asarray, node)
 
     def with_children(self, own: Floats) -> Floats:
         """NaN only where a node and all below it are."""

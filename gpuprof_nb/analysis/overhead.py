@@ -23,22 +23,25 @@ def launch_ns(steps: Steps) -> float:
     return float(np.clip(np.quantile(took_ns, 0.25), _USUAL_LAUNCH_NS / 3, _USUAL_LAUNCH_NS * 3))
 
 
-def added_ns(steps: Steps, blocks_host: Bools) -> Floats:
+def added_ns(steps: Steps, blocks_host: Bools, launch_ns: float) -> Floats:
     """By step. Another tool's file gets only the cost of CUPTI, which they all use."""
     trace, blocks, spans = steps.events.trace, steps.events.trace.allocations, steps.events.trace.spans
-    launches = np.where(steps.kind == CallKind.SYNC, _WAIT, _CALL)
-    launches[-1] = 0
+    added = np.where(steps.kind == CallKind.SYNC, np.float32(_WAIT), np.float32(_CALL))
+    added[-1] = 0
     # A wait hides what is added before it, and half comes after.
-    later = launches * blocks_host / 2
-    launches += np.roll(later, 1) - later
+    waits = np.flatnonzero(blocks_host[:-1])
+    later = added[waits] / 2
+    added[waits] -= later
+    added[waits + 1] += later
     if not trace.info.origin:
         by_space = np.array([_ALLOCATION.get(each.lower(), _DEVICE_ALLOCATION) for each in trace.strings])
-        made = np.flatnonzero(blocks.start_ns != BEFORE)
-        launches += sum_by(steps.at(blocks.start_ns[made]), by_space[blocks.space[made]], len(steps))
-        copies = trace.transfers
-        launches += sum_by(steps.of_operation[copies.operation], _TRANSFER + _STAGING * copies.staged, len(steps))
-        by_span = np.where(np.isnan(spans.event_ns), _SPAN, _TIMED_SPAN)
-        launches += sum_by(steps.at(spans.start_ns), by_span, len(steps))
-    added = launches * launch_ns(steps)
-    added[0] += min(steps.in_driver_ns[0], _MOST_FIRST_CALL_NS)
+        made, copies = np.flatnonzero(blocks.start_ns != BEFORE), trace.transfers
+        for at, launches in (
+            (steps.at(blocks.start_ns[made]), by_space[blocks.space[made]]),
+            (steps.of_operation[copies.operation], _TRANSFER + _STAGING * copies.staged),
+            (steps.at(spans.start_ns), np.where(np.isnan(spans.event_ns), _SPAN, _TIMED_SPAN)),
+        ):
+            added += sum_by(at, launches, len(steps))
+    added *= launch_ns
+    added[0] += min(steps.in_driver_ns[:1][0], _MOST_FIRST_CALL_NS)
     return added

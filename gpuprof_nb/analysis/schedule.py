@@ -3,23 +3,36 @@
 A step is a driver call with the host time before it. The host runs ahead of the GPU until a step blocks.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuprof_nb.analysis.correlate import Correlated
-from gpuprof_nb.analysis.groups import sum_by
+from gpuprof_nb.analysis.groups import any_by, extreme_by
+from gpuprof_nb.analysis.intervals import running_maximum
 from gpuprof_nb.analysis.waits import is_transfer
+from gpuprof_nb.model.blocks import Derived, blocks, by_row, from_blocks, order_of, picked
 from gpuprof_nb.model.schema import CallKind, Direction
-from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
+from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, looked_up, lookup
 
 # Measured on an H100: the gap between two queued kernels, and how much longer an idle GPU takes to start one.
 GAP_NS, _LATENCY_NS = 1_300, 900
 _CLOCK_ERROR_NS = 20_000
 # The driver returns at once from a pageable upload that fits its own buffer.
 _LARGEST_BUFFERED_BYTES = 64 << 10
+
+
+def durations(work: Callable[..., Floats], *columns: NDArray[Any]) -> Floats:
+    """`by_row` for nanoseconds by step. Seven digits are plenty for one step, but not for a sum."""
+    return by_row(work, *columns, dtype=np.float32)
+
+
+def total_ns(durations_ns: Floats) -> float:
+    return float(durations_ns.sum(dtype=np.float64))
 
 
 @dataclass(frozen=True)
@@ -32,24 +45,43 @@ class Schedule:
     @cached_property
     def wall_ns(self) -> float:
         """Each blocking step leaves the GPU idle, so the stretches between them add up."""
-        host, queued = np.cumsum(self.host_ns), np.cumsum(self.gpu_ns)
-        last = np.flatnonzero(self.blocks)
-        lag = host - queued + self.gpu_ns + _LATENCY_NS * (self.gpu_ns > 0)
-        ends = np.maximum.reduceat(lag, np.append(0, last[:-1] + 1)) + queued[last]
-        return float(ends.sum() - host[last[:-1]].sum() + self.after_ns.sum())
+        wall_ns = host_before = queued_before = stretch_start = 0.0
+        most_lag = -np.inf  # in the stretch that is still open
+        for block in blocks(len(self.blocks)):
+            gpu_ns, last = self.gpu_ns[block], np.flatnonzero(self.blocks[block])
+            host = np.cumsum(self.host_ns[block], dtype=np.float64) + host_before
+            queued = np.cumsum(gpu_ns, dtype=np.float64) + queued_before
+            lag = np.append(host - queued + gpu_ns + _LATENCY_NS * (gpu_ns > 0), -np.inf)
+            lag[0] = max(lag[0], most_lag)
+            lags, starts = np.maximum.reduceat(lag, np.append(0, last + 1)), np.append(stretch_start, host[last])
+            wall_ns += (lags[:-1] + queued[last] - starts[:-1]).sum()
+            host_before, queued_before, stretch_start, most_lag = host[-1], queued[-1], starts[-1], lags[-1]
+        return float(wall_ns) + total_ns(self.after_ns)
 
-    def less_host(self, saved_ns: Any) -> "Schedule":
-        return replace(self, host_ns=np.maximum(self.host_ns - saved_ns, 0))
+    def less_host(self, saved_ns: Floats) -> "Schedule":
+        return replace(self, host_ns=durations(_less, self.host_ns, saved_ns))
 
-    def less_around(self, saved_ns: Any) -> "Schedule":
+    def less_around(self, saved_ns: Floats) -> "Schedule":
         """What a step's own host time cannot give comes from the next: a call has costs on both sides."""
-        return self.less_host(saved_ns + np.append(0, np.maximum(saved_ns - self.host_ns, 0)[:-1]))
+        owed_ns = np.roll(durations(_less, saved_ns, self.host_ns), 1)
+        owed_ns[0] = 0
+        owed_ns += saved_ns
+        return self.less_host(owed_ns)
+
+    def less_gpu(self, saved_ns: Floats) -> "Schedule":
+        return replace(self, gpu_ns=durations(_less, self.gpu_ns, saved_ns))
 
     def without(self, steps: Ints) -> "Schedule":
         """These neither block nor give the GPU work. The host time before them stays."""
         kept = np.ones(len(self.blocks), bool)
         kept[steps] = False
-        return Schedule(self.host_ns, self.gpu_ns * kept, self.blocks & kept, self.after_ns * kept)
+        return (
+            Schedule(self.host_ns, self.gpu_ns * kept, self.blocks & kept, self.after_ns * kept) if len(steps) else self
+        )
+
+
+def _less(ns: Floats, saved_ns: Floats) -> Floats:
+    return np.maximum(ns - saved_ns, 0)
 
 
 class Steps:
@@ -58,60 +90,100 @@ class Steps:
     def __init__(self, events: Correlated) -> None:
         trace, calls = events.trace, events.trace.calls
         self.events = events
-        self.call: Ints = np.append(np.argsort(calls.start_ns, kind="stable"), NONE)
-        self.of_call: Ints = np.empty(len(calls), np.int64)
-        self.of_call[self.call[:-1]] = np.arange(len(calls))
-        self.of_operation: Ints = lookup(self.of_call, trace.operations.call, NONE)
-        self.kind: Ints = lookup(calls.kind, self.call, CallKind.SYNC)
-        self.stack: Ints = lookup(calls.stack, self.call, NONE)
-        self.start_ns: Ints = lookup(calls.start_ns, self.call, trace.info.body_ns)
-        self.end_ns: Ints = np.maximum.accumulate(lookup(calls.end_ns, self.call, trace.info.body_ns))
+        order = order_of(calls.start_ns)
+        self._order = None if isinstance(order, slice) else order
+        self._of_call = None if isinstance(order, slice) else np.argsort(order).astype(np.int32)
+        self.of_operation = self.of_call(trace.operations.call)
+        self.kind: Ints = self.column(calls.kind, CallKind.SYNC)[:]
+        self.stack = self.column(calls.stack, NONE)
+        self.start_ns = self.column(calls.start_ns, trace.info.body_ns)
+        self.end_ns: Ints = running_maximum(self.column(calls.end_ns, trace.info.body_ns)[:])
+        self._wait_ns = self.column(events.call_costs.wait_ns, 0)
         # A recording that outgrew its memory has the events of only its last part.
-        self._ended_before_ns = np.append(self.start_ns[0] if trace.totals else 0, self.end_ns[:-1])
-        self.idle_from_ns: Ints = np.minimum(self._ended_before_ns, self.start_ns)
-        """When the host last left the driver."""
-        # Where threads' calls overlap, the time counts once.
-        took_ns = self.end_ns - self._ended_before_ns - (self.start_ns - self.idle_from_ns)
-        self.in_driver_ns: Ints = np.maximum(took_ns - lookup(events.call_costs.wait_ns, self.call, 0), 0)
+        self._began_ns = self.start_ns[:1][0] if trace.totals else 0
 
     def __len__(self) -> int:
-        return len(self.call)
+        return len(self.events.trace.calls) + 1
+
+    def column(self, by_call: NDArray[Any], last: object) -> Derived:
+        """By step."""
+        order = self._order
+        return Derived(
+            lambda steps: lookup(by_call, steps if order is None else lookup(order, steps, NONE), last), len(self)
+        )
+
+    def of_call(self, calls: Ints) -> Ints:
+        return calls if self._of_call is None else looked_up(self._of_call, calls, NONE)
+
+    @property
+    def idle_from_ns(self) -> Derived:
+        """When the host last left the driver."""
+        return Derived(lambda steps: np.minimum(self._ended_before_ns(steps), self.start_ns[steps]), len(self))
+
+    @property
+    def in_driver_ns(self) -> Derived:
+        """Without waiting. Where threads' calls overlap, the time counts once."""
+
+        def took_ns(steps: Ints) -> Ints:
+            start_ns = np.maximum(self._ended_before_ns(steps), self.start_ns[steps])
+            return np.asarray(np.maximum(self.end_ns[steps] - start_ns - self._wait_ns[steps], 0))
+
+        return Derived(took_ns, len(self))
+
+    def _ended_before_ns(self, steps: Ints) -> Ints:
+        return lookup(self.end_ns, steps - 1, self._began_ns)
 
     def having(self, operations: Bools) -> Bools:
-        return sum_by(self.of_operation[operations], 1, len(self)) > 0
+        return any_by(self.of_operation, operations, len(self))
+
+    def named(self, part: str) -> Bools:
+        """The steps whose driver function has this in its name."""
+        trace = self.events.trace
+        return self.column(picked(np.array([part in each for each in trace.strings]), trace.calls.name), False)[:]
 
     def at(self, time_ns: Ints) -> Ints:
         """The step that each moment leads up to, or lies in."""
         return np.minimum(np.searchsorted(self.end_ns, time_ns), len(self) - 1)
 
     def as_recorded(self) -> Schedule:
-        ran = self.events.trace.operations
-        work_ends = np.zeros(len(self) + 1, np.int64)
-        np.maximum.at(work_ends, self.of_operation, ran.end_ns)
-        dry_at = np.append(0, np.maximum.accumulate(work_ends[:-2]))
-        # A wait for one stream or event need not leave the GPU idle.
-        blocks = self._may_block() & (dry_at <= self.end_ns + _CLOCK_ERROR_NS)
-        blocks[-1] = True
-        after_ns = np.clip(self.end_ns - dry_at, 0, self.end_ns - self.start_ns)
-        after_ns = np.minimum(after_ns, self.end_ns - self._ended_before_ns)
+        blocking, blocking_after_ns = self._blocking()
+        is_blocking, after_ns = np.zeros(len(self), bool), np.zeros(len(self), np.float32)
+        is_blocking[blocking], after_ns[blocking] = True, blocking_after_ns
+        gpu_ns = self._gpu_ns()
+        gpu_ns[blocking] = 0
 
-        # Where streams overlap, the time counts once.
-        order = np.argsort(ran.start_ns, kind="stable")
-        reach = np.maximum.accumulate(ran.end_ns[order])
-        alone = reach - np.maximum(ran.start_ns[order], np.append(0, reach[:-1])[: len(ran)])
-        gap_ns = GAP_NS * self.events.op_share[order]  # a graph has one
-        gpu_ns = sum_by(self.of_operation[order], np.where(alone > 0, alone + gap_ns, 0), len(self))
-        host_ns = (self.start_ns - self.idle_from_ns + self.in_driver_ns * ~blocks).astype(np.float64)
-        return Schedule(host_ns, gpu_ns * ~blocks, blocks, (after_ns * blocks).astype(np.float64))
+        def host_ns(block: slice) -> Ints:
+            idle_ns = self.start_ns[block] - self.idle_from_ns[block]
+            return np.asarray(idle_ns + self.in_driver_ns[block] * ~is_blocking[block])
+
+        return Schedule(from_blocks(host_ns, len(self), np.float32), gpu_ns, is_blocking, after_ns)
+
+    def _blocking(self) -> tuple[Ints, Ints]:
+        """The steps that last until the GPU has run dry, and what they take from then on."""
+        work_ends = extreme_by(np.maximum, self.of_operation, self.events.trace.operations.end_ns, len(self), 0)
+        steps = np.flatnonzero(self._may_block())
+        dry_at, end_ns = lookup(np.maximum.accumulate(work_ends, out=work_ends), steps - 1, 0), self.end_ns[steps]
+        # A wait for one stream or event need not leave the GPU idle.
+        is_dry = (dry_at <= end_ns + _CLOCK_ERROR_NS) | (steps == len(self) - 1)
+        after_ns = np.clip(end_ns - dry_at, 0, end_ns - self.start_ns[steps])
+        return steps[is_dry], np.minimum(after_ns, end_ns - self._ended_before_ns(steps))[is_dry]
+
+    def _gpu_ns(self) -> Floats:
+        """Where streams overlap, the time counts once."""
+        ran, order = self.events.trace.operations, order_of(self.events.trace.operations.start_ns)
+        start_ns, reach = picked(ran.start_ns, order), running_maximum(picked(ran.end_ns, order))
+        step, share = picked(self.of_operation, order), picked(self.events.op_share, order)
+        gpu_ns = np.zeros(len(self) + 1)
+        for block in blocks(len(ran)):
+            alone = reach[block] - np.maximum(start_ns[block], lookup(reach, np.arange(block.start, block.stop) - 1, 0))
+            # A graph has one gap.
+            np.add.at(gpu_ns, step[block], np.where(alone > 0, alone + GAP_NS * share[block], 0))
+        return gpu_ns[:-1].astype(np.float32)
 
     def _may_block(self) -> Bools:
-        trace, ran = self.events.trace, self.events.trace.operations
-        is_async = lookup(np.array(["Async" in each for each in trace.strings])[trace.calls.name], self.call, False)
-        transfer, large = is_transfer(ran), ran.bytes > _LARGEST_BUFFERED_BYTES
-        down = ran.direction == Direction.D2H
-        copies = self.having(transfer & ~ran.pinned & (down | large)) | (
-            self.having(transfer & (down | large)) & ~is_async
-        )
-        waited = lookup(self.events.call_costs.wait_ns, self.call, 0) > 0
-        frees = (self.kind == CallKind.FREE) & ~is_async
-        return np.asarray(copies | frees | (self.kind == CallKind.SYNC) | ((self.kind == CallKind.LOAD) & waited))
+        ran, is_async = self.events.trace.operations, self.named("Async")
+        stalls = is_transfer(ran) & ((ran.direction == Direction.D2H) | (ran.bytes > _LARGEST_BUFFERED_BYTES))
+        copies = self.having(stalls & ~ran.pinned) | (self.having(stalls) & ~is_async)
+        loads = self.kind == CallKind.LOAD
+        loads[loads] = self._wait_ns[loads] > 0
+        return np.asarray(copies | ((self.kind == CallKind.FREE) & ~is_async) | (self.kind == CallKind.SYNC) | loads)

@@ -19,10 +19,10 @@ def summary(events: Correlated) -> dict[str, Any]:
     transfer = is_transfer(ran)
     gpu = {
         "device_busy_s": Coverage(ran.start_ns, ran.end_ns).total * NS,
-        "kernel_s": int(events.op_ns[events.op_is_kernel].sum()) * NS,
+        "kernel_s": int(events.op_ns.sum(where=events.op_is_kernel)) * NS,
         "kernel_count": int(events.op_is_kernel.sum()),
         "transfer_s": int(events.op_ns[transfer].sum()) * NS,
-        "transfer_host_s": float(events.op_transfer_host_ns.sum()) * NS,
+        "transfer_host_s": float(events.transfer_host_ns.sum()) * NS,
         "wait_s": int(events.call_costs.wait_ns.sum()) * NS,
         "h2d_bytes": int(ran.bytes[transfer & (ran.direction == Direction.H2D)].sum()),
         "d2h_bytes": int(ran.bytes[transfer & (ran.direction == Direction.D2H)].sum()),

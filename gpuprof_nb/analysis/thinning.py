@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuprof_nb.analysis.groups import extreme_by, factorize
 from gpuprof_nb.analysis.intervals import Coverage
+from gpuprof_nb.model.blocks import by_row, picked
 from gpuprof_nb.model.table import Bools, Floats, Ints
 
 
@@ -16,7 +18,7 @@ def slice_edges(start_ns: int, end_ns: int, slices: int) -> Ints:
 
 def slice_of(time_ns: Ints, edges: Ints) -> Ints:
     """Times outside the edges go to the first and the last slice."""
-    return np.searchsorted(edges[1:-1], time_ns, side="right")
+    return by_row(lambda time: np.asarray(edges[1:-1].searchsorted(time, side="right")), time_ns, dtype=np.int32)
 
 
 def busy_share(start_ns: Ints, end_ns: Ints, edges: Ints) -> Floats:
@@ -70,8 +72,7 @@ def notable_steps(time_ns: Ints, values: NDArray[Any], most: int) -> Ints:
 
 def _greatest_by(group: Ints, values: NDArray[Any]) -> Ints:
     """The first row with each group's greatest value."""
-    greatest = np.full(int(group.max()) + 1, values.min())
-    np.maximum.at(greatest, group, values)
-    rows = np.flatnonzero(values == greatest[group])
-    first: Ints = rows[np.unique(group[rows], return_index=True)[1]]
+    greatest = extreme_by(np.maximum, group, values, int(group.max()) + 1, values.min())
+    rows = np.flatnonzero(values == picked(greatest, group))
+    first: Ints = rows[factorize(group[rows])[1]]
     return first

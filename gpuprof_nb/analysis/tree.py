@@ -8,11 +8,12 @@ import pandas as pd
 from gpuprof_nb.analysis import counters
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.events import SPAN_KINDS
-from gpuprof_nb.analysis.groups import NS, factorize, statistics, sum_by, sum_known
+from gpuprof_nb.analysis.groups import NS, any_by, factorize, statistics, sum_by, sum_known
 from gpuprof_nb.analysis.intervals import Coverage, union_by_group
 from gpuprof_nb.analysis.nodes import Nodes
-from gpuprof_nb.model.schema import SpanKind
-from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
+from gpuprof_nb.model.blocks import by_row, picked
+from gpuprof_nb.model.schema import Calls, SpanKind, Spans
+from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, looked_up, lookup
 from gpuprof_nb.model.trace import Trace
 
 # Reading the counters takes microseconds, which would swamp the rate of a shorter span.
@@ -51,7 +52,7 @@ class RegionPaths:
         if kokkos_style:
             labels = [_as_timemory_names(trace, row) or label for row, label in zip(first, labels, strict=True)]
         span_node, own = nodes.add_tree(spans.parent, spans.kind != SpanKind.STATEMENT, key, labels, kinds)
-        op_parent = lookup(span_node, events.op_span, NONE)
+        op_parent = looked_up(span_node, events.op_span, NONE)
         # A deep copy's row is its transfer's row.
         is_leaf = lookup(spans.kind != SpanKind.COPY, events.op_span, True) & ~trace.operations.hidden
         return cls(nodes, span_node, own, op_parent, nodes.add_operations(events, op_parent, is_leaf))
@@ -68,14 +69,18 @@ def region_tree(events: Correlated, paths: RegionPaths | None = None) -> pd.Data
     count = len(nodes)
 
     own_node = np.where(events.finished, paths.own_node, NONE)
-    timed = np.concatenate([own_node, leaf])
-    op_host_ns = operation_host_ns(events)
-    host = statistics(timed, np.concatenate([spans.end_ns - spans.start_ns, op_host_ns]), count)
-    self_ns = np.concatenate([_self_ns(events, own_node != NONE, is_leaf), op_host_ns])
+    op_host_ns, span_self_ns = operation_host_ns(events), _self_ns(events, own_node != NONE, is_leaf)
+    # No node has both spans and operations.
+    of_spans, of_leaves = (
+        statistics(own_node, spans.end_ns - spans.start_ns, count),
+        statistics(leaf, op_host_ns, count),
+    )
+    host = {name: np.fmax(values, of_leaves[name]) for name, values in of_spans.items()}
+    self_s = np.fmax(sum_known(own_node, span_self_ns, count) * NS, of_leaves["total"])
     activity = events.activity(
         np.where(is_leaf, leaf, paths.op_parent), lookup(span_node, trace.allocations.span, NONE), count
     )
-    columns = _columns(nodes, activity, sum_by(timed, 1, count), host, sum_known(timed, self_ns, count) * NS)
+    columns = _columns(nodes, activity, sum_by(own_node, 1, count) + sum_by(leaf, 1, count), host, self_s)
     columns["event_s"] = sum_known(own_node, spans.event_ns, count) * NS
     columns["flops"] = nodes.with_children(sum_known(span_node, spans.flops, count))
     _charge_sections(events, np.where(spans.kind == SpanKind.SECTION, span_node, NONE), columns)
@@ -97,21 +102,24 @@ def call_tree(events: Correlated) -> pd.DataFrame:
     labels = [file.rpartition("/")[2] if function == "<module>" else function for file, function in names]
     shown = stacks.is_users & trace.measured("lines")
     frame_node, _ = nodes.add_tree(events.user_frame(stacks.caller), shown, key, labels, ["function"] * len(labels))
-    op_parent = lookup(frame_node, events.op_stack, NONE)
+    op_parent = looked_up(frame_node, events.op_stack, NONE)
     hidden = trace.operations.hidden
     leaf = nodes.add_operations(events, op_parent, ~hidden)
     count = len(nodes)
 
     op_host_ns = operation_host_ns(events)
     host = statistics(leaf, op_host_ns, count)
-    own_ns = sum_by(frame_node, events.host_ns, count) - sum_by(op_parent, np.nan_to_num(op_host_ns) * ~hidden, count)
+    timed = ~hidden & ~np.isnan(op_host_ns)
+    own_ns = sum_by(frame_node, events.host_ns, count) - sum_by(
+        picked(op_parent, timed), picked(op_host_ns, timed), count
+    )
     self_s = np.where(np.array(nodes.kind, object) == "function", np.maximum(own_ns, 0) * NS, host["total"])
     host["total"] = nodes.with_children(self_s)
     activity = events.activity(
         np.where(hidden, op_parent, leaf), lookup(frame_node, trace.allocations.stack, NONE), count
     )
     # Functions are sampled, so nobody counted their calls.
-    return nodes.table(_columns(nodes, activity, sum_known(leaf, np.ones(len(leaf)), count), host, self_s))
+    return nodes.table(_columns(nodes, activity, sum_known(leaf, np.broadcast_to(1.0, len(leaf)), count), host, self_s))
 
 
 def _span_label(kind: str, label: str) -> str:
@@ -127,20 +135,35 @@ def _as_timemory_names(trace: Trace, row: int) -> str | None:
 
 def operation_host_ns(events: Correlated) -> Floats:
     """NaN where the call was not seen, or was on a library's thread while its caller's clock ran on."""
-    call_ns = np.where(events.trace.calls.borrowed, np.nan, events.call_ns)
-    return np.asarray(lookup(call_ns, events.trace.operations.call, np.nan) * events.op_share)
+    calls = events.trace.calls
+
+    def own_ns(call: Ints, share: Floats) -> Floats:
+        took_ns = lookup(calls.end_ns, call, 0) - lookup(calls.start_ns, call, 0)
+        return np.where(lookup(calls.borrowed, call, True), np.nan, took_ns * share)
+
+    return by_row(own_ns, events.trace.operations.call, events.op_share)
 
 
 def _self_ns(events: Correlated, own: Bools, is_leaf: Bools) -> Floats:
     """A span's time less the union of its children on the same thread, as asyncio tasks overlap."""
     spans, calls = events.trace.spans, events.trace.calls
-    has_leaf = sum_by(events.trace.operations.call, is_leaf, len(calls)) > 0
-    parent = np.concatenate([np.where(own, spans.parent, NONE), np.where(has_leaf, calls.span, NONE)])
-    inside = (parent != NONE) & (np.concatenate([spans.thread, calls.thread]) == lookup(spans.thread, parent, 0))
-    parent = parent[inside]
-    start = np.maximum(np.concatenate([spans.start_ns, calls.start_ns])[inside], spans.start_ns[parent])
-    end = np.minimum(np.concatenate([spans.end_ns, calls.end_ns])[inside], spans.end_ns[parent])
+    has_leaf = any_by(events.trace.operations.call, is_leaf, len(calls))
+    parts = [_within_parents(spans, spans, spans.parent, own), _within_parents(spans, calls, calls.span, has_leaf)]
+    parent, start, end = (np.concatenate(each) for each in zip(*parts, strict=True))
+    del parts
     return spans.end_ns - spans.start_ns - events.so_far("in_children", union_by_group(parent, start, end, len(spans)))
+
+
+def _within_parents(spans: Spans, children: Spans | Calls, parent: Ints, chosen: Bools) -> tuple[Ints, Ints, Ints]:
+    """Of the children on their parent's thread: that parent, and their start and end within it."""
+    inside = chosen & (parent != NONE) & (children.thread == lookup(spans.thread, parent, 0))
+    parent = picked(parent, inside)
+    start = by_row(lambda row, own: np.maximum(spans.start_ns[row], own), parent, picked(children.start_ns, inside))
+    return (
+        parent,
+        start,
+        by_row(lambda row, own: np.minimum(spans.end_ns[row], own), parent, picked(children.end_ns, inside)),
+    )
 
 
 def _columns(
@@ -162,6 +185,8 @@ def _charge_sections(events: Correlated, section_node: Ints, columns: dict[str, 
     """A section has no children, as it need not nest. It gets what its thread began while it ran."""
     trace, spans = events.trace, events.trace.spans
     call, blocks = trace.operations.call, trace.allocations
+    if (section_node == NONE).all():
+        return
     launches = lookup(trace.calls.start_ns, call, -1)
     launcher = lookup(np.where(trace.calls.borrowed, trace.info.main_thread, trace.calls.thread), call, 0)
     for node in np.unique(section_node[section_node != NONE]):

@@ -7,6 +7,7 @@ import numpy as np
 from gpuprof_nb.analysis.groups import NS
 from gpuprof_nb.analysis.intervals import Coverage
 from gpuprof_nb.analysis.waits import is_transfer
+from gpuprof_nb.model.blocks import ALL, picked
 from gpuprof_nb.model.schema import OperationKind
 from gpuprof_nb.model.table import Bools
 from gpuprof_nb.model.trace import Trace
@@ -24,12 +25,12 @@ class WallSplit:
 
 def wall_split(trace: Trace) -> WallSplit:
     ran, wall_ns = trace.operations, trace.info.wall_ns
-    start, end = np.clip(ran.start_ns, 0, wall_ns), np.clip(ran.end_ns, 0, wall_ns)
+    whole = np.array([0]), np.array([wall_ns])
 
-    def union_ns(chosen: Bools) -> int:
-        return Coverage(start[chosen], end[chosen]).total
+    def union_ns(chosen: Bools | slice) -> int:
+        return int(Coverage(picked(ran.start_ns, chosen), picked(ran.end_ns, chosen)).within(*whole)[0])
 
     is_kernel = ran.kind == OperationKind.KERNEL
     kernels, with_transfers = union_ns(is_kernel), union_ns(is_kernel | is_transfer(ran))
-    busy = Coverage(start, end).total
+    busy = union_ns(ALL)
     return WallSplit(kernels * NS, (with_transfers - kernels) * NS, (busy - with_transfers) * NS, (wall_ns - busy) * NS)

@@ -84,3 +84,16 @@ def positions(chosen: NDArray[np.bool_]) -> NDArray[np.int32]:
     for block in blocks(len(chosen)):
         filling.add(np.flatnonzero(chosen[block]) + block.start)
     return filling.column()
+
+
+class Derived:
+    """A column that is never kept. `make` works out the rows that are asked for; `column[:]` gives them all."""
+
+    def __init__(self, make: Callable[[NDArray[Any]], NDArray[Any]], rows: int) -> None:
+        self._make, self._rows = make, rows
+
+    def __getitem__(self, rows: NDArray[Any] | slice) -> NDArray[Any]:
+        if not isinstance(rows, slice):
+            return by_row(self._make, positions(rows) if rows.dtype == bool else rows)
+        start, stop, _ = rows.indices(self._rows)
+        return from_blocks(lambda block: self._make(np.arange(start + block.start, start + block.stop)), stop - start)

@@ -55,7 +55,7 @@ def whole_profile(events: Correlated) -> dict[str, float]:
     trace = events.trace
     if trace.totals:
         return {"host_s": trace.info.wall_ns * NS}
-    activity = events.activity(np.zeros(len(trace.operations), int), np.zeros(len(trace.allocations), int), 1)
+    activity = events.activity(np.broadcast_to(0, len(trace.operations)), np.zeros(len(trace.allocations), int), 1)
     totals = {name: float(values[0]) for name, values in activity.items()} | counters.totals(trace)
     return {name: value for name, value in totals.items() if np.isfinite(value)} | {"host_s": trace.info.wall_ns * NS}
 

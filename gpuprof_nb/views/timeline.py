@@ -7,10 +7,11 @@ import numpy as np
 
 from gpuprof_nb.analysis.by_rank import of_rank, ranks_with_events
 from gpuprof_nb.analysis.correlate import Correlated
-from gpuprof_nb.analysis.groups import factorize
+from gpuprof_nb.analysis.groups import counts_of, factorize
 from gpuprof_nb.analysis.intervals import Coverage
 from gpuprof_nb.analysis.lanes import Lane, lanes, lanes_of_rank
 from gpuprof_nb.analysis.thinning import busy_share, fair_shares, notable_intervals, slice_edges, slice_of
+from gpuprof_nb.model.blocks import picked
 from gpuprof_nb.model.trace import Trace
 from gpuprof_nb.views.content import Content
 from gpuprof_nb.views.series import Series, gaps, series_data
@@ -87,9 +88,9 @@ def device_series(trace: Trace, window: Window, is_detailed: bool) -> list[Serie
     ran = trace.operations
     inside = (ran.end_ns > window.start_ns) & (ran.start_ns < window.end_ns)
     found = []
-    for device in np.unique(ran.device):
+    for device in counts_of(ran.device)[0]:
         own = inside & (ran.device == device)
-        busy = Coverage(ran.start_ns[own], ran.end_ns[own])
+        busy = Coverage(picked(ran.start_ns, own), picked(ran.end_ns, own))
         if is_detailed:
             time_ns = np.append(window.start_ns, np.column_stack([busy.start, busy.end]))
             time_ns, percent = np.maximum(time_ns, window.start_ns), np.arange(len(time_ns)) % 2 * 100.0

@@ -78,16 +78,17 @@ def _worth_fixing(schedule: Schedule, candidates: Iterable[Finding]) -> tuple[li
     least_ns = max(_LEAST_SHARE * schedule.wall_ns, _LEAST_NS)
     left, found = [each for each in candidates if each.cost_s >= least_ns * NS], []
     while left:
-        after = [each.fixed(schedule) if each.fixed else schedule for each in left]
-        savings_s = [
-            min((schedule.wall_ns - new.wall_ns) * NS, each.cost_s) for each, new in zip(left, after, strict=True)
-        ]
+        savings_s = [min((schedule.wall_ns - _after(each, schedule).wall_ns) * NS, each.cost_s) for each in left]
         best = int(np.argmax(savings_s))
         if savings_s[best] < least_ns * NS:
             break
         found.append(replace(left.pop(best), saving_s=savings_s[best]))
-        left, schedule = [each for each in left if not _has_same_copies(each, found[-1])], after[best]
+        left, schedule = [each for each in left if not _has_same_copies(each, found[-1])], _after(found[-1], schedule)
     return found, schedule
+
+
+def _after(finding: Finding, schedule: Schedule) -> Schedule:
+    return finding.fixed(schedule) if finding.fixed else schedule
 
 
 def _has_same_copies(finding: Finding, other: Finding) -> bool:

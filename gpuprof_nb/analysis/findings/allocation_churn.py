@@ -40,7 +40,7 @@ def find(seen: Evidence) -> Iterator[Finding]:
         f"{len(freed):,} given back on {listed([each.name for each in freers])}. Those calls took "
         f"{units.duration(float(steps.in_driver_ns[rows].sum()) * NS)}, and a free also waits for the GPU."
     )
-    saved_ns = np.zeros(len(steps))
+    saved_ns = np.zeros(len(steps), np.float32)
     saved_ns[rows] = np.maximum(steps.in_driver_ns[rows] * ~seen.recorded.blocks[rows] - seen.added_ns[rows], 0)
     cost_s = seen.stalled_s(steps.start_ns[rows], steps.end_ns[rows])
     fix = seen.advice(_FIX, place)

@@ -9,11 +9,12 @@ import numpy as np
 from gpuprof_nb.analysis import overhead
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.findings.finding import Place
-from gpuprof_nb.analysis.groups import NS, factorize, sum_by
+from gpuprof_nb.analysis.groups import NS, counts_of, factorize, sum_by
 from gpuprof_nb.analysis.intervals import Coverage
 from gpuprof_nb.analysis.places import Places
 from gpuprof_nb.analysis.schedule import Schedule, Steps
-from gpuprof_nb.model.table import NONE, Bools, Ints, lookup
+from gpuprof_nb.model.blocks import blocks, from_blocks, picked, positions
+from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 
 _MOST_SITES = 8
 # What each library's kernel names hold. Kokkos comes first, as a program of any kind may call CUB or cuBLAS.
@@ -29,7 +30,7 @@ class Evidence:
         self.steps = Steps(events)
         self.launch_ns = overhead.launch_ns(self.steps)
         self.recorded = self.steps.as_recorded()
-        self.added_ns = overhead.added_ns(self.steps, self.recorded.blocks)
+        self.added_ns = overhead.added_ns(self.steps, self.recorded.blocks, self.launch_ns)
         self.unprofiled: Schedule = self.recorded.less_around(self.added_ns)
         self.line_of_frame, self._frame_of_line = factorize(self.trace.stacks.file, self.trace.stacks.line)
         self.places = Places(self.trace)
@@ -46,7 +47,8 @@ class Evidence:
     @cached_property
     def site(self) -> Ints:
         """By step."""
-        return self.sites(self.steps.stack, lookup(self.trace.calls.span, self.steps.call, NONE))
+        stack, span = self.steps.stack, self.steps.column(self.trace.calls.span, NONE)
+        return from_blocks(lambda block: self.sites(stack[block], span[block]), len(self.steps), np.int32)
 
     def place(self, site: Any) -> Place:
         if site >= len(self._frame_of_line):
@@ -58,34 +60,38 @@ class Evidence:
     def place_at(self, file: str, line: int) -> Place:
         return Place(self.places.name(file, line), file, line, self.places.source(file, line))
 
-    @cached_property
+    @property
     def busy(self) -> Coverage:
         return Coverage(self.trace.operations.start_ns, self.trace.operations.end_ns)
 
-    @cached_property
+    @property
     def computing(self) -> Coverage:
         ran, kernels = self.trace.operations, self.events.op_is_kernel
-        return Coverage(ran.start_ns[kernels], ran.end_ns[kernels])
+        return Coverage(picked(ran.start_ns, kernels), picked(ran.end_ns, kernels))
 
     def stalled_s(self, start_ns: Ints, end_ns: Ints) -> float:
         """The time in which no kernel ran, within these stretches and from each to the next kernel."""
-        starts = self.computing.start
+        computing = self.computing
+        starts = computing.start
         resumes = np.maximum(lookup(starts, np.searchsorted(starts, end_ns), 0), end_ns)
-        stretches = Coverage(start_ns, np.where(self.computing.covers(end_ns), end_ns, resumes))
-        return (stretches.total - int(self.computing.within(stretches.start, stretches.end).sum())) * NS
+        stretches = Coverage(start_ns, np.where(computing.covers(end_ns), end_ns, resumes))
+        return (stretches.total - int(computing.within(stretches.start, stretches.end).sum())) * NS
 
     @cached_property
     def samples(self) -> Ints:
         """The rows of the thread that drives the GPU."""
         calls, thread = self.trace.calls, self.trace.info.main_thread
-        threads, counts = np.unique(calls.thread[~calls.borrowed], return_counts=True)
+        threads, counts = counts_of(picked(calls.thread, ~calls.borrowed))
         return np.flatnonzero(self.trace.samples.thread == (threads[counts.argmax()] if len(threads) else thread))
 
-    def sampled_ns(self, chosen: Bools) -> Ints:
+    def sampled_ns(self, chosen: Bools) -> Floats:
         """By step, how much of the host time before it lies in the chosen ones of `samples`."""
-        samples, rows = self.trace.samples, self.samples[chosen]
-        seen = Coverage(samples.start_ns[rows], samples.end_ns[rows])
-        return seen.within(self.steps.idle_from_ns, self.steps.start_ns)
+        samples, rows, steps = self.trace.samples, self.samples[chosen], self.steps
+        seen, found = Coverage(samples.start_ns[rows], samples.end_ns[rows]), np.zeros(len(steps), np.float32)
+        for block in blocks(len(steps)) if len(rows) else ():
+            if seen.start[0] <= steps.end_ns[block.stop - 1] and seen.end[-1] >= steps.idle_from_ns[block][0]:
+                found[block] = seen.within(steps.idle_from_ns[block], steps.start_ns[block])
+        return found
 
     def advice(self, by_library: Mapping[str, str], place: Place) -> str:
         """The entry for the library in use, or else the one under ""."""
@@ -114,4 +120,4 @@ def costliest(key: Ints, weight: Any, fewest: int = 1) -> Iterator[tuple[int, In
     total = np.where(sum_by(group, 1, len(first)) >= fewest, sum_by(group, weight, len(first)), -1)
     for each in np.argsort(-total, kind="stable")[:_MOST_SITES]:
         if total[each] >= 0:
-            yield int(key[first[each]]), np.flatnonzero(group == each)
+            yield int(key[first[each]]), positions(group == each)

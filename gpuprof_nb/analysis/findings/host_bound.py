@@ -10,7 +10,7 @@ from gpuprof_nb.analysis.findings.evidence import Evidence
 from gpuprof_nb.analysis.findings.finding import Finding, listed
 from gpuprof_nb.analysis.findings.host_work import HostWork
 from gpuprof_nb.analysis.groups import NS
-from gpuprof_nb.analysis.schedule import Schedule
+from gpuprof_nb.analysis.schedule import Schedule, durations, total_ns
 from gpuprof_nb.model.table import Floats
 
 # Most cells prepare something on the host. That is worth a word only if it is much of their time.
@@ -30,24 +30,24 @@ def find(seen: Evidence, works: list[HostWork]) -> Iterator[Finding]:
         cost_s = (
             float(np.minimum(end_ns - start_ns - seen.busy.within(start_ns, end_ns), work.by_step_ns[rows]).sum()) * NS
         )
-        is_repeated = work.by_step_ns.sum() >= _FEWEST * work.by_step_ns.max()
+        is_repeated = total_ns(work.by_step_ns) >= _FEWEST * work.by_step_ns.max()
         if not is_repeated and cost_s < _LEAST_SHARE_ONCE * seen.recorded.wall_ns * NS:
             continue
-        where, took = listed([each.name for each in places]), units.duration(float(work.by_step_ns.sum()) * NS)
+        where, took = listed([each.name for each in places]), units.duration(total_ns(work.by_step_ns) * NS)
         how = " (sampled)" if seen.trace.is_sampled else ""
         during = f"spent {took} on {where}{how}" if work.is_sampled else f"worked for {took} just before {where}"
         message = f"The host {during}, and the GPU was idle for {units.duration(cost_s)} of that."
         instead = "take it out of the loop" if is_repeated else "keep its result for the next run"
         fix = f"{seen.advice(_MOVE, places[0])}, or {instead}. The saving is for all of it gone."
-        own_ns = work.by_step_ns * _without_overhead(seen)
+        own_ns = durations(_without_overhead, work.by_step_ns, seen.unprofiled.host_ns, seen.recorded.host_ns)
         yield Finding("host_bound", places[0], message, fix, cost_s, partial(_removed, own_ns))
 
 
 def _removed(own_ns: Floats, schedule: Schedule) -> Schedule:
     """If another fix took most of this work away, what seems left is the samples' blur."""
-    is_left = np.minimum(schedule.host_ns, own_ns).sum() > own_ns.sum() / 2
+    is_left = total_ns(np.minimum(schedule.host_ns, own_ns)) > total_ns(own_ns) / 2
     return schedule.less_host(own_ns) if is_left else schedule
 
 
-def _without_overhead(seen: Evidence) -> Floats:
-    return np.asarray(seen.unprofiled.host_ns / np.maximum(seen.recorded.host_ns, 1))
+def _without_overhead(part_ns: Floats, unprofiled_ns: Floats, recorded_ns: Floats) -> Floats:
+    return part_ns * unprofiled_ns / np.maximum(recorded_ns, 1)

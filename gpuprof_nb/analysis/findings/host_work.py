@@ -6,7 +6,8 @@ import numpy as np
 
 from gpuprof_nb.analysis.findings.evidence import Evidence, costliest
 from gpuprof_nb.analysis.groups import factorize, nearest, sum_by
-from gpuprof_nb.model.table import NONE, Bools, Ints, lookup
+from gpuprof_nb.analysis.schedule import total_ns
+from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 
 LONGEST_DISPATCH_NS = 300_000
 """No library takes longer than this over one launch."""
@@ -17,7 +18,7 @@ _MOST_GLUE = 4
 @dataclass(frozen=True)
 class HostWork:
     sites: list[int]  # the costliest first
-    by_step_ns: Ints
+    by_step_ns: Floats
     is_sampled: bool = True
 
 
@@ -37,7 +38,7 @@ def _sampled(seen: Evidence) -> list[HostWork]:
         chosen[working[at]] = True
         by_step_ns = seen.sampled_ns(chosen)
         during = np.flatnonzero(by_step_ns)
-        if len(during) and by_step_ns.sum() > _MOST_GLUE * seen.launch_ns * (during[-1] - during[0] + 1):
+        if len(during) and total_ns(by_step_ns) > _MOST_GLUE * seen.launch_ns * (during[-1] - during[0] + 1):
             lines = costliest(seen.line_of_frame[frame[chosen]], took_ns[chosen])
             notable = [site for site, own in lines if took_ns[chosen][own].sum() > 0.1 * took_ns[chosen].sum()]
             found.append(HostWork(notable or [int(seen.line_of_frame[frame[chosen][0]])], by_step_ns))
@@ -66,18 +67,16 @@ def _drives_gpu(seen: Evidence) -> Bools:
     events, count = seen.events, len(seen.trace.stacks)
     calls = sum_by(events.user_frame(seen.trace.calls.stack), 1, count)
     sampled_ns = sum_by(events.user_frame(np.arange(count)), events.sampled_ns, count)
-    copying_ns = sum_by(events.user_frame(events.op_stack), events.op_transfer_host_ns, count)
+    copying_ns = sum_by(events.user_frame(events.op_stack[events.transfers]), events.transfer_host_ns, count)
     return (calls > 0) & (sampled_ns < LONGEST_DISPATCH_NS * calls + 2 * copying_ns)
 
 
 def _long_gaps(seen: Evidence) -> list[HostWork]:
     """Without samples, only the call that ends a gap is known. What lies outside the kernels is start-up and exit."""
     steps = seen.steps
-    gap_ns, launches = steps.start_ns - steps.idle_from_ns, np.cumsum(steps.having(seen.events.op_is_kernel))
+    gap_ns, launches = steps.start_ns[:] - steps.idle_from_ns[:], np.cumsum(steps.having(seen.events.op_is_kernel))
     long = np.flatnonzero((gap_ns > LONGEST_DISPATCH_NS) & (np.append(0, launches[:-1]) % max(launches[-1], 1) > 0))
     found = []
     for site, at in costliest(seen.site[long], gap_ns[long], fewest=3):
-        found.append(
-            HostWork([site], sum_by(long[at], gap_ns[long[at]], len(steps)).astype(np.int64), is_sampled=False)
-        )
+        found.append(HostWork([site], sum_by(long[at], gap_ns[long[at]], len(steps)), is_sampled=False))
     return found

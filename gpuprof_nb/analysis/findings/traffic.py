@@ -6,8 +6,7 @@ import numpy as np
 
 from gpuprof_nb.analysis.findings.evidence import Evidence
 from gpuprof_nb.analysis.groups import sum_by
-from gpuprof_nb.analysis.schedule import Schedule
-from gpuprof_nb.analysis.waits import is_transfer
+from gpuprof_nb.analysis.schedule import Schedule, durations
 from gpuprof_nb.model.schema import Direction
 from gpuprof_nb.model.table import NONE, Floats, Ints, lookup
 
@@ -21,26 +20,25 @@ class Traffic:
     def __init__(self, seen: Evidence) -> None:
         events, steps, ran, host_side = seen.events, seen.steps, seen.trace.operations, seen.trace.transfers
         self._seen = seen
-        rows = np.flatnonzero(is_transfer(ran) & (ran.call != NONE) & (events.op_share == 1))
-        rows = rows[np.argsort(steps.of_operation[rows], kind="stable")]
+        own = np.flatnonzero(events.op_share[events.transfers] == 1)
+        own = own[np.argsort(steps.of_operation[events.transfers[own]], kind="stable")]
+        rows = events.transfers[own]
         self.step: Ints = steps.of_operation[rows]
         self.site: Ints = seen.site[self.step]
         self.is_upload = ran.direction[rows] == Direction.H2D
-        self.bytes, self.pinned, self.gpu_ns = ran.bytes[rows], ran.pinned[rows], events.op_ns[rows]
+        self.bytes, self.pinned, self.gpu_ns = ran.bytes[rows], ran.pinned[rows], ran.end_ns[rows] - ran.start_ns[rows]
 
-        known = np.full(len(ran) + 1, NONE)
+        known = np.full(len(ran) + 1, NONE, np.int32)
         known[host_side.operation] = np.arange(len(host_side))
         self.address, self.digest, self.staged = (
             lookup(each, known[rows], 0) for each in (host_side.address, host_side.digest, host_side.staged)
         )
 
-        costs, calls = events.call_costs, len(seen.trace.calls)
-        last_call = np.arange(calls)
-        last_call[costs.owner[costs.owner != last_call]] += 1
-        self.last_step: Ints = steps.of_call[last_call[ran.call[rows]]]
+        costs = events.call_costs
+        self.last_step: Ints = steps.of_call(costs.last_call(ran.call[rows]))
         """The wait that completes the copy, if there is one."""
-        in_driver_ns = sum_by(costs.owner, costs.transfer_ns, calls)[ran.call[rows]]
-        self.staging_ns: Floats = np.maximum(events.op_transfer_host_ns[rows] - in_driver_ns, self._around_ns(rows))
+        in_driver_ns = costs.with_completion(costs.transfer_ns, ran.call[rows])
+        self.staging_ns: Floats = np.maximum(events.transfer_host_ns[own] - in_driver_ns, self._around_ns(rows))
         self.host_ns: Floats = in_driver_ns + self.staging_ns
         self.start_ns: Ints = steps.start_ns[self.step] - self.staging_ns.astype(np.int64)
         self.end_ns: Ints = np.maximum(ran.end_ns[rows], steps.end_ns[self.last_step])
@@ -77,7 +75,7 @@ class Traffic:
         queues = steps[~seen.recorded.blocks[steps]]
         saved_ns[queues] += seen.steps.in_driver_ns[queues]
         # What the profiler added has been taken off already.
-        saved_ns = np.maximum(saved_ns - seen.added_ns, 0)
+        saved_ns = durations(lambda saved, added: np.maximum(saved - added, 0), saved_ns, seen.added_ns)
         return lambda schedule: schedule.without(steps).less_around(saved_ns)
 
     def host_block(self, rows: Ints) -> Ints:
