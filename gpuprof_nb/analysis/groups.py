@@ -55,6 +55,8 @@ def sum_by(group: Ints, values: Any, groups: int) -> Floats:
     values, totals = np.broadcast_to(values, len(group)), np.zeros(groups + 1)
     if is_constant(values) and not values[0]:
         return totals[:-1]
+    if is_constant(group):
+        group, values = group[:1], values.sum(dtype=np.float64, keepdims=True)
     for block in blocks(len(group)):
         # NONE is the last. Unlike bincount, this makes no column of `groups` for each block.
         np.add.at(totals, group[block].astype(np.intp, copy=False), values[block].astype(np.float64))
@@ -73,6 +75,8 @@ def any_by(group: Ints, chosen: Any, groups: int) -> Bools:
 def extreme_by(which: np.ufunc, group: Ints, values: NDArray[Any], groups: int, initial: float) -> NDArray[Any]:
     """`which` is np.minimum or np.maximum. Rows whose group is NONE are left out."""
     found = np.full(groups + 1, initial)
+    if is_constant(group):
+        group, values = group[:1], which.reduce(values, keepdims=True)
     for block in blocks(len(group)):
         which.at(found, group[block].astype(np.intp, copy=False), values[block].astype(found.dtype))
     return found[:-1]
