@@ -35,7 +35,9 @@ def totals(trace: Trace) -> dict[str, float]:
     """Over the user's code; the GPU's energy includes the wait at the end."""
     rows = trace.counters
     whole = rows.span == NONE
-    found = dict(zip(trace.texts[rows.name[whole]].tolist(), rows.value[whole].tolist(), strict=True))
+    found: dict[str, float] = {}
+    for name, value in zip(trace.texts[rows.name[whole]].tolist(), rows.value[whole].tolist(), strict=True):
+        found[name] = found.get(name, 0.0) + value  # each of a command's processes has its own
     for rate, name in RATES.items():
         lasted_ns = trace.info.wall_ns if name.startswith("gpu_") else trace.info.body_ns
         if name in found and lasted_ns:

@@ -149,6 +149,12 @@ def test_the_commands_own_process_is_the_main_one_though_a_child_outlives_it(tmp
     assert (profile.metadata["who"], profile._trace.info.main_thread) == ("parent", profile.metadata["pid"])
 
 
+def test_the_whole_runs_counters_are_summed_over_processes(tmp_path):
+    busy = f"{sys.executable} -c 'import time\nend = time.thread_time() + 0.2\nwhile time.thread_time() < end: pass'"
+    run(cli("run", "-c", "cpu_clock", "-o", "out.kprof", "--", "sh", "-c", f"{busy}; {busy}"), tmp_path)
+    assert kp.load(tmp_path / "out.kprof").summary()["counters"]["cpu_s"] == pytest.approx(0.4, abs=0.1)
+
+
 def test_a_child_that_ends_just_after_the_command_is_whole(tmp_path):
     child = "import time; time.sleep(0.3); print(flush=True); time.sleep(0.3)"
     parent = f"import subprocess, sys; subprocess.Popen([sys.executable, '-c', {child!r}], stdout=-1).stdout.readline()"

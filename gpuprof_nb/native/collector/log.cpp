@@ -27,7 +27,7 @@ static_assert(sizeof(GpRecord) == 48 && sizeof(GpChunkHeader) == 16);
 
 constexpr uint32_t kChunkRecords = 1024;
 constexpr size_t kStringOverheadBytes = 96;
-constexpr size_t kMostSpareChunks = 512;
+constexpr size_t kMostSpareChunks = 512, kChunksKeptAfterwards = 192;
 // If no room comes in this time, none will.
 constexpr int64_t kLongestWaitNs = 30'000'000'000;
 constexpr timespec kPollPeriod{0, 500'000};
@@ -97,7 +97,7 @@ struct Log {
     std::atomic<int64_t> bytes_held{0};  // in full chunks
     std::atomic<int64_t> table_bytes{0};
     std::atomic<uint64_t> over_cap{0};
-    std::atomic<uint32_t> last_span{0};
+    std::atomic<uint64_t> last_span{0};
 };
 
 std::atomic<uint32_t> recording{0};
@@ -191,7 +191,8 @@ void recycle(Log& log, std::unique_ptr<Chunk> chunk) {
     log.bytes_held -= static_cast<int64_t>(sizeof(Chunk));
     chunk->count = chunk->taken = 0;
     const std::lock_guard guard(log.spare_lock);
-    if (recording != 0 && log.spare.size() < kMostSpareChunks) log.spare.push_back(std::move(chunk));
+    log.spare.push_back(std::move(chunk));
+    log.spare.resize(std::min(log.spare.size(), recording != 0 ? kMostSpareChunks : kChunksKeptAfterwards));
 }
 
 // Needs the thread's lock.
@@ -324,7 +325,11 @@ int gp_room_in_tables(size_t bytes) {
     return 0;
 }
 
-uint32_t gp_new_span() { return ++process_wide<Log>().last_span; }
+uint32_t gp_new_span() {
+    // When ids run out, only the upper half is used again: the spans that last longest began early.
+    const uint64_t count = ++process_wide<Log>().last_span;
+    return static_cast<uint32_t>(count > UINT32_MAX ? count | 1U << 31U : count);
+}
 
 uint64_t gp_records_over_cap() { return process_wide<Log>().over_cap; }
 
