@@ -91,7 +91,8 @@ class Recorder:
             profile._why_empty = "This profile belongs to the process that this one was forked from."
             return
         try:
-            own = with_ceilings(decode(recording.stop(isinstance(error, KeyboardInterrupt)), core.release_pages))
+            own = decode(recording.stop(isinstance(error, KeyboardInterrupt)), core.release_pages)
+            own = with_ceilings(own, recording.is_hurried)
             profile._recorded = running.gathering.finish(own, error) if running.gathering else own
             recent.remember(profile)
             autosave.save(profile, recording.settings["output_path"], recording.settings["time_output"])

@@ -9,9 +9,10 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TextIO
 
 from gpuprof_nb.errors import ProfileError
@@ -37,34 +38,36 @@ def cpu_name() -> str:
     return ", ".join([model[1] if model else platform.machine(), f"{len(os.sched_getaffinity(0))} cores", *limits])
 
 
-def ceilings(name: str, device: int | None) -> dict[str, float]:
+def ceilings(name: str, device: int | None, is_interrupted: Callable[[], bool] = bool) -> dict[str, float]:
     """`device` is None for the CPU."""
     if name in (known := _cached()):
         return known[name]
-    with _one_at_a_time():
+    with _one_at_a_time(is_interrupted):
         known = _cached()
         if name not in known:
-            known[name] = _measure(device)
+            known[name] = _measure(device, is_interrupted)
             with suppress(ProfileError), replacing(cache_file()) as file:
                 file.write(json.dumps(known, indent=1).encode())
     return known[name]
 
 
 @contextmanager
-def _one_at_a_time() -> Iterator[None]:
+def _one_at_a_time(is_interrupted: Callable[[], bool]) -> Iterator[None]:
     """Ranks that measured at the same time would each get a part of the machine."""
     with ExitStack() as held:
         with suppress(OSError):
             cache_file().parent.mkdir(parents=True, exist_ok=True)
-            lock, deadline = (
-                held.enter_context(cache_file().with_suffix(".lock").open("w")),
-                time.monotonic() + _LONGEST_S,
-            )
-            while not _took(lock):
-                if time.monotonic() > deadline:
-                    raise ProfileError("another process has been measuring them for too long")
-                time.sleep(0.1)
+            lock = held.enter_context(cache_file().with_suffix(".lock").open("w"))
+            _wait(lambda: _took(lock), is_interrupted, "another process has been measuring them for too long")
         yield
+
+
+def _wait(is_done: Callable[[], bool], is_interrupted: Callable[[], bool], too_long: str) -> None:
+    deadline = time.monotonic() + _LONGEST_S
+    while not is_done():
+        if is_interrupted() or time.monotonic() > deadline:
+            raise ProfileError("it was interrupted" if is_interrupted() else too_long)
+        time.sleep(0.05)
 
 
 def _took(lock: TextIO) -> bool:
@@ -84,17 +87,19 @@ def _cached() -> dict[str, dict[str, float]]:
     return {name: values for name, values in found.items() if all(0 < each < math.inf for each in values.values())}
 
 
-def _measure(device: int | None) -> dict[str, float]:
+def _measure(device: int | None, is_interrupted: Callable[[], bool]) -> dict[str, float]:
     env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
     env["PYTHONPATH"] = os.pathsep.join(each for each in sys.path if isinstance(each, str) and each)
     command = [sys.executable, "-P", str(Path(__file__).with_name("ceiling_probe.py"))]
     command += [] if device is None else [str(device)]
-    try:
-        done = subprocess.run(
-            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_LONGEST_S
-        )
-    except subprocess.TimeoutExpired:
-        raise ProfileError(f"it took over {_LONGEST_S} s") from None
-    if done.returncode:
-        raise ProfileError((done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1])
-    return dict(zip(NAMES, map(float, done.stdout.split()[-len(NAMES) :]), strict=True))
+    with TemporaryFile("w+") as printed, TemporaryFile("w+", errors="replace") as errors:
+        with subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=printed, stderr=errors) as probe:
+            try:
+                _wait(lambda: probe.poll() is not None, is_interrupted, f"it took over {_LONGEST_S} s")
+            finally:
+                probe.kill()
+        printed.seek(0)
+        errors.seek(0)
+        if probe.returncode:
+            raise ProfileError((errors.read().strip().splitlines() or [f"exit status {probe.returncode}"])[-1])
+        return dict(zip(NAMES, map(float, printed.read().split()[-len(NAMES) :]), strict=True))

@@ -110,6 +110,9 @@ class Recording:
         """Ends the wait for the GPU."""
         self.session.deadline_ns = 0
 
+    def is_hurried(self) -> bool:
+        return self.session.deadline_ns == 0
+
     def _start_component(self, name: str) -> None:
         component = registry.COMPONENTS[name](self.session)
         reason = component.unavailable()

@@ -20,7 +20,7 @@ def probes(tmp_path, monkeypatch):
     """For each measurement of the ceilings, whether a recording was running."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     made = []
-    monkeypatch.setattr(ceilings, "_measure", lambda device: made.append(bool(core.recording())) or KNOWN)
+    monkeypatch.setattr(ceilings, "_measure", lambda *_: made.append(bool(core.recording())) or KNOWN)
     return made
 
 
@@ -83,6 +83,17 @@ def test_a_probe_that_fails_costs_only_the_roofline(tmp_path, monkeypatch):
     profile = declared()
     assert ["could not measure the ceilings" in each for each in profile.warnings] == [True]
     assert len(profile.kernels()) == 4
+
+
+def test_an_interrupt_ends_the_probe_and_keeps_the_profile(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (probe := tmp_path / "probe").write_text("#!/bin/sh\nkill -INT $PPID\nexec sleep 50\n")
+    probe.chmod(0o700)
+    monkeypatch.setattr("sys.executable", str(probe))
+    with pytest.raises(KeyboardInterrupt):
+        declared()
+    assert kp.last().warnings[-1].endswith("it was interrupted.")
+    assert len(kp.last().kernels()) == 4
 
 
 def test_the_real_probe(tmp_path, monkeypatch):

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from dataclasses import replace
 
 from gpuprof_nb.errors import ProfileError
@@ -10,7 +11,7 @@ class Roofline(Component):
     description = "Declared flops and bytes against this machine's ceilings, which are measured once, afterwards."
 
 
-def with_ceilings(trace: Trace) -> Trace:
+def with_ceilings(trace: Trace, is_interrupted: Callable[[], bool] = bool) -> Trace:
     """For the devices on which the declared work ran. Call it only when no recording is running."""
     if not trace.measured(Roofline.name) or trace.info.ended_by == "KeyboardInterrupt":
         return trace
@@ -26,7 +27,7 @@ def with_ceilings(trace: Trace) -> Trace:
         number = None if device == CPU else int(device.partition(":")[2])
         name = ceilings.cpu_name() if number is None else trace.info.device_names.get(str(number), device)
         try:
-            found[device] = ceilings.ceilings(name, number)
+            found[device] = ceilings.ceilings(name, number, is_interrupted)
         except (ProfileError, OSError, ValueError) as error:
             warnings.append(f"roofline could not measure the ceilings of {name}: {error}.")
     return replace(trace, info=replace(trace.info, ceilings=found, warnings=warnings))
