@@ -25,7 +25,7 @@ if(NOT GPUPROF_CUDA_INCLUDES)
 endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion $<$<BOOL:${GPUPROF_STRICT}>:-Werror>)
-add_compile_options(-fno-semantic-interposition)
+add_compile_options(-fno-semantic-interposition -fno-plt)
 add_compile_definitions(PY_SSIZE_T_CLEAN)
 
 # We are often loaded first, and the system's libstdc++ would then shut out the newer one that conda's libraries need.

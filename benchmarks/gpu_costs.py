@@ -14,13 +14,16 @@ import numpy as np
 from harness import at_least, at_most, beside, in_new_process, print_table, processes, spread, take_turns
 
 import gpuprof_nb as kp
+from gpuprof_nb.analysis.findings.evidence import Evidence
 from gpuprof_nb.api import frontend
 from gpuprof_nb.record.cuda import cupti
 
 ITERATIONS = {"RawKernel": 3000, "CuPy `a + b`": 2000, "PyTorch `x + x`": 2000, "Lanczos step": 60}
 NONE, FLOOR, TRACE, DEFAULT = "no profiler", "CUPTI activity alone", "`gpu_trace,lines`", "the defaults"
 STACKS, MEMORY = "torch.profiler with stacks", "torch.profiler with stacks and memory"
-PROFILERS = (NONE, "no profiler again: the noise", FLOOR, TRACE, DEFAULT, STACKS, MEMORY)
+CALLBACK, NO_LINES = "the same with an empty callback", "`gpu_trace`"
+COMPONENTS = {NO_LINES: "gpu_trace", TRACE: "gpu_trace,lines", DEFAULT: "default"}
+PROFILERS = (NONE, "no profiler again: the noise", FLOOR, CALLBACK, NO_LINES, TRACE, DEFAULT, STACKS, MEMORY)
 SOURCE = r"""
 extern "C" __global__ void tiny() {}
 extern "C" __global__ void long_enough() {
@@ -94,12 +97,12 @@ def torch_profiler(**options):
 @contextmanager
 def recording(profiler):
     launches = sum(ITERATIONS.values())
-    if profiler == FLOOR:
-        minimal_collector().start()
+    if profiler in (FLOOR, CALLBACK):
+        minimal_collector().start(profiler == CALLBACK)
         yield
         assert minimal_collector().stop() > launches
-    elif profiler in (TRACE, DEFAULT):
-        with kp.profile("gpu_trace,lines" if profiler == TRACE else "default") as profile:
+    elif profiler in COMPONENTS:
+        with kp.profile(COMPONENTS[profiler]) as profile:
             yield
         assert not profile.warnings, profile.warnings
         assert profile.summary()["kernel_count"] > launches
@@ -113,6 +116,8 @@ def launch_costs(profiler):
     with recording(profiler):
         found = {name: microseconds(step, ITERATIONS[name]) for name, step in loops().items()}
         found["long"] = microseconds(launcher("long_enough"), 100)
+    if profiler == DEFAULT:
+        found["estimate"] = Evidence(kp.last()._events).overhead_s * 1e6
     return found | {"after": microseconds(launcher("tiny"), ITERATIONS["RawKernel"])}
 
 
@@ -159,11 +164,19 @@ def peak_bytes():
     return peak
 
 
-def large_profile(kernels):
+def adder():
+    import cupy as cp
+
+    a = cp.ones(16)
+    return lambda: a + a
+
+
+def large_profile(kernels, allocates=False):
     """Kernels missing, seconds to the report, and bytes a kernel at the end of the cell and at the peak."""
+    step = adder() if allocates else launcher("tiny")
     for count in (1000, kernels):
         peak_bytes()
-        step, before = launcher("tiny"), peak_bytes()
+        before = peak_bytes()
         with kp.profile() as profile:
             for _ in range(count):
                 step()
@@ -185,6 +198,9 @@ def launch_rows(took):
     yield from per_loop(f"Added by {TRACE}, over {STACKS}", 0.6, TRACE, STACKS)
     yield from per_loop(f"The same, over {FLOOR}", 1.3, TRACE, FLOOR)
     yield from per_loop(f"Added by {DEFAULT}, over {MEMORY}", 0.9, DEFAULT, MEMORY)
+    # Each loop has a tenth more iterations, to warm up.
+    measured = 1.1 * sum(count * added(took, DEFAULT, loop) for loop, count in ITERATIONS.items())
+    yield beside("The report's estimate of its overhead, over the measured", took[DEFAULT, "estimate"] / measured)
     yield at_most(f"Kernels of {np.median(took[NONE, 'long']):.0f} µs, % slower", 1, slower(DEFAULT, "long"))
     yield beside(f"… under {FLOOR}", slower(FLOOR, "long"))
     yield at_most("Launches after a profile, % slower", 3, slower(DEFAULT, "after"), 1)
@@ -204,17 +220,20 @@ def answer_rows(pools, rounds):
     yield beside("… torch.profiler's seconds", torch_s)
 
 
-def size_rows(ten_million):
-    missing, took_s, recorded, peak = in_new_process(large_profile, 10**6)
-    yield at_most("A million kernels: missing", 0, [missing], 0)
-    yield at_most("… seconds to the report", 2, [took_s])
-    yield at_most("… bytes each at the peak", 150, [peak], 0)
-    yield beside("… bytes each while recording", [recorded], 0)
+def size_rows(rounds, ten_million):
+    missing, took_s, recorded, peak = np.array([in_new_process(large_profile, 10**6) for _ in range(min(rounds, 3))]).T
+    yield at_most("A million kernels: missing", 0, [missing.max()], 0)
+    yield at_most("… seconds to the report", 2, took_s)
+    yield at_most("… bytes each at the peak", 150, peak, 0)
+    yield beside("… bytes each while recording", recorded, 0)
+    _, mixed_s, _, mixed_peak = in_new_process(large_profile, 10**6, True)
+    yield beside("… with an allocation and a free each: seconds", [mixed_s])
+    yield beside("… and bytes each at the peak", [mixed_peak], 0)
     if ten_million:
         missing, more_s, _, more_peak = in_new_process(large_profile, 10**7)
         yield at_most("Ten million: missing", 0, [missing], 0)
-        yield at_most("… time to the report, over a million's", 12, [more_s / took_s], 1)
-        yield at_most("… memory, over a million's", 12, [10 * more_peak / peak], 1)
+        yield at_most("… time to the report, over a million's", 12, [more_s / np.median(took_s)], 1)
+        yield at_most("… memory, over a million's", 12, [10 * more_peak / np.median(peak)], 1)
 
 
 def added(took, profiler, loop):
@@ -234,5 +253,5 @@ def measure(rounds, ten_million):
                 ),
             ],
         )
-        rows = chain(launch_rows(took), answer_rows(pools, rounds), size_rows(ten_million))
+        rows = chain(launch_rows(took), answer_rows(pools, rounds), size_rows(rounds, ten_million))
         print_table(["On a GPU", "Target", "Measured", "Met"], rows)

@@ -121,12 +121,16 @@ def depths(parent: Ints) -> Ints:
     return depth
 
 
+def by_level(depth: Ints) -> list[Ints]:
+    """The rows at each depth that has any, from the top down."""
+    by_depth = np.argsort(depth, kind="stable")
+    return np.split(by_depth, np.flatnonzero(np.diff(depth[by_depth])) + 1)
+
+
 def parents_by_depth(depth: Ints) -> Ints:
     """In depth-first order, a row's parent is the last row above it that is one level up."""
     parent = np.full(len(depth), NONE)
-    by_depth = np.argsort(depth, kind="stable")
-    levels = np.split(by_depth, np.flatnonzero(np.diff(depth[by_depth])) + 1)
-    for above, rows in pairwise(levels):
+    for above, rows in pairwise(by_level(depth)):
         parent[rows] = above[np.searchsorted(above, rows) - 1]
     return parent
 

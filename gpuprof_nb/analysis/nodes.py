@@ -7,7 +7,7 @@ import pandas as pd
 
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.frames import data_frame
-from gpuprof_nb.analysis.groups import any_by, depths, factorize, nearest
+from gpuprof_nb.analysis.groups import any_by, by_level, depths, factorize, nearest
 from gpuprof_nb.model.blocks import by_row, picked
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 
@@ -42,10 +42,7 @@ class Nodes:
         depth = depths(parent)
         own = shown & (depth < DEEPEST)
         node = np.full(len(parent), NONE, np.int32)
-        by_depth = np.argsort(depth, kind="stable")
-        for level in np.split(
-            by_depth, np.searchsorted(depth[by_depth], np.arange(1, min(depth.max(initial=0) + 1, DEEPEST)))
-        ):
+        for level in by_level(np.minimum(depth, DEEPEST)):
             rows = level[own[level]]
             node[rows] = self.add(lookup(node, parent[rows], NONE), key[rows], labels, kinds)
         return lookup(node, nearest(parent, own), NONE), own

@@ -5,7 +5,7 @@ import pandas as pd
 
 from gpuprof_nb.analysis import kernels
 from gpuprof_nb.analysis.correlate import Correlated
-from gpuprof_nb.analysis.groups import NS, depths, factorize, sum_by, sum_known
+from gpuprof_nb.analysis.groups import NS, by_level, depths, factorize, sum_by, sum_known
 from gpuprof_nb.analysis.nodes import DEEPEST
 from gpuprof_nb.model.schema import SpanKind
 from gpuprof_nb.model.table import NONE
@@ -25,9 +25,7 @@ def declared_work(events: Correlated) -> pd.DataFrame:
     kernel_ns, flops = sum_by(op_span, events.op_ns, len(spans)), np.nan_to_num(spans.flops)
     gpu_of_span = np.full(len(spans) + 1, min(map(int, trace.info.device_names), default=0))
     gpu_of_span[op_span] = trace.operations.device
-    depth = np.minimum(depths(spans.parent), DEEPEST)
-    for level in range(int(depth.max(initial=0)), 0, -1):
-        inner = np.flatnonzero(depth == level)
+    for inner in reversed(by_level(np.minimum(depths(spans.parent), DEEPEST))[1:]):
         outer = spans.parent[inner]
         np.add.at(kernel_ns, outer, kernel_ns[inner])
         np.add.at(flops, outer, flops[inner] * ~(is_kernel[outer] & (spans.flops[outer] > 0)))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gpuprof_nb.analysis import counters, tables
 from gpuprof_nb.analysis.correlate import Correlated
-from gpuprof_nb.analysis.groups import NS, depths, factorize, nearest, parents_by_depth, statistics, sum_by
+from gpuprof_nb.analysis.groups import NS, by_level, depths, factorize, nearest, parents_by_depth, statistics, sum_by
 from gpuprof_nb.analysis.tree import RegionPaths, region_tree
 from gpuprof_nb.model.schema import BEFORE, NEVER, SpanKind
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
@@ -94,8 +94,7 @@ def _device_ns_by_span(events: Correlated, paths: RegionPaths) -> Floats:
     spans = events.trace.spans
     holder = lookup(nearest(spans.parent, paths.own), events.op_span, NONE)
     total, depth = sum_by(holder, events.op_ns, len(spans)), np.where(paths.own, depths(spans.parent), 0)
-    for level in range(int(depth.max(initial=0)), 0, -1):
-        rows = np.flatnonzero(depth == level)
+    for rows in reversed(by_level(depth)[1:]):
         np.add.at(total, spans.parent[rows], total[rows])
     return np.where(spans.kind == SpanKind.SECTION, np.nan, total)
 

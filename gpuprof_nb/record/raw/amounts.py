@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gpuprof_nb.analysis.groups import NS, depths, sum_by
+from gpuprof_nb.analysis.groups import NS, by_level, depths, sum_by
 from gpuprof_nb.model.schema import SpanKind, Spans
 from gpuprof_nb.model.table import NONE, Floats, lookup
 from gpuprof_nb.record.ranks.mpi_calls import MPI_CALL
@@ -26,9 +26,8 @@ def amounts(decoding: Decoding, spans: Spans, records: Records) -> dict[str, Flo
         own["mpi_s"] = np.append(np.where(in_mpi, spans.end_ns - spans.start_ns, 0) * NS, 0)
     if not own:
         return {}
-    values, depth = np.column_stack(list(own.values())), depths(spans.parent)
-    by_depth = np.argsort(depth, kind="stable")
-    for level in reversed(np.split(by_depth, np.flatnonzero(np.diff(depth[by_depth])) + 1)):
+    values = np.column_stack(list(own.values()))
+    for level in reversed(by_level(depths(spans.parent))):
         np.add.at(values, spans.parent[level], values[level])  # NONE is the last row
     # Nothing nests in these, so nothing was added to them.
     values[:-1][np.isin(spans.kind, (SpanKind.SECTION, SpanKind.STATEMENT))] = np.nan
