@@ -66,7 +66,8 @@ class Channel:
         """To rank 0. False if that has given up on us."""
         if not self._is_open():
             self._mailbox.leave(self.rank, data)
-            return not (self._has_wire() and self._wait(self._is_open)) or self._hand_over(data) != _TOO_LATE
+            opens = self._has_wire() and self._wait(self._is_open)
+            return self._hand_over(data) != _TOO_LATE if opens else True  # rank 0 may yet find the file
         if (reply := self._hand_over(data)) is None:
             self._mailbox.leave(self.rank, data)
         return reply != _TOO_LATE
@@ -120,9 +121,8 @@ class Channel:
     def _wait(self, attempt: Callable[[], Any], longest_s: float = math.inf) -> Any:
         """Its first result but None or False, before the deadline. It soon sleeps, as ranks may share cores."""
         began = time.monotonic()
-        while (found := attempt()) in (None, False) and (now := time.monotonic()) < min(
-            self.deadline, began + longest_s
-        ):
+        end = began + longest_s
+        while (found := attempt()) in (None, False) and (now := time.monotonic()) < min(self.deadline, end):
             time.sleep(0 if now - began < _EAGER_S else _POLL_S)
         return found
 
