@@ -7,9 +7,10 @@ import pandas as pd
 
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.frames import data_frame
-from gpuprof_nb.analysis.groups import NS
+from gpuprof_nb.analysis.groups import NS, counts_of
+from gpuprof_nb.model.blocks import by_row, order_of
 from gpuprof_nb.model.schema import BEFORE, NEVER
-from gpuprof_nb.model.table import Ints, lookup
+from gpuprof_nb.model.table import Bools, Ints, lookup
 from gpuprof_nb.model.trace import Trace
 
 
@@ -44,7 +45,7 @@ def allocations(events: Correlated) -> pd.DataFrame:
 
 def levels(trace: Trace) -> dict[str, Levels]:
     """For each space that held something, GPUs first."""
-    used = np.unique(np.concatenate([trace.allocations.space, trace.pool_levels.space]))
+    used = np.union1d(counts_of(trace.allocations.space)[0], trace.pool_levels.space)
     spaces = {*trace.texts[used], *(space for space, size in trace.info.pool_bytes_at_start.items() if size)}
     if trace.measured("host_memory"):
         spaces.add("host")
@@ -63,17 +64,22 @@ def _levels(trace: Trace, space: str) -> Levels:
     unpooled_at_start = int(blocks.bytes[older & ~blocks.pooled].sum())
 
     pool_time_ns = pools.time_ns[own_pools]
-    steady = np.zeros(len(pool_time_ns), np.int64)
-    time_ns = np.concatenate([[0], blocks.end_ns[freed], blocks.start_ns[made], pool_time_ns])
-    time_ns = np.clip(time_ns, 0, trace.info.wall_ns)
-    change = np.concatenate([[0], -blocks.bytes[freed], blocks.bytes[made], steady])
-    pooled = np.concatenate([[False], blocks.pooled[freed], blocks.pooled[made], steady != 0])
-    order = np.argsort(
-        np.concatenate([[BEFORE], blocks.end_ns[freed], blocks.start_ns[made], pool_time_ns]), kind="stable"
-    )
-    time_ns, change, pooled = time_ns[order], change[order], pooled[order]
+    time_ns = np.concatenate([[BEFORE], blocks.end_ns[freed], blocks.start_ns[made], pool_time_ns])
+    order = order_of(time_ns)
+    time_ns = np.clip(time_ns[order], 0, trace.info.wall_ns)
 
-    in_pools = pooled_at_start + np.cumsum(np.where(pooled, change, 0))
-    outside = unpooled_at_start + np.cumsum(np.where(pooled, 0, change))
-    held = lookup(pools.bytes[own_pools], np.searchsorted(pool_time_ns, time_ns, side="right") - 1, 0)
-    return Levels(time_ns, in_pools + outside, np.maximum(held, in_pools) + outside)
+    def level(at_start: int, chosen: Bools) -> Ints:
+        if not (own & chosen).any():
+            return np.broadcast_to(at_start, len(time_ns))
+        size, steady = blocks.bytes * chosen, np.zeros(len(pool_time_ns), np.int64)
+        change = np.concatenate([[at_start], -size[freed], size[made], steady])[order]
+        return np.cumsum(change, out=change)
+
+    in_pools, outside = level(pooled_at_start, blocks.pooled), level(unpooled_at_start, ~blocks.pooled)
+    pool_bytes = pools.bytes[own_pools]
+
+    def reserved(time_ns: Ints, in_pools: Ints, outside: Ints) -> Ints:
+        held = lookup(pool_bytes, np.searchsorted(pool_time_ns, time_ns, side="right") - 1, 0)
+        return np.asarray(np.maximum(held, in_pools) + outside)
+
+    return Levels(time_ns, in_pools + outside, by_row(reserved, time_ns, in_pools, outside))

@@ -37,6 +37,8 @@ struct Chunk {
     std::atomic<uint32_t> count{0};
     uint32_t taken = 0;
     GpRecord records[kChunkRecords];
+
+    ~Chunk() { release_pages(records, sizeof records); }
 };
 
 class SpinLock {
@@ -191,8 +193,9 @@ void recycle(Log& log, std::unique_ptr<Chunk> chunk) {
     log.bytes_held -= static_cast<int64_t>(sizeof(Chunk));
     chunk->count = chunk->taken = 0;
     const std::lock_guard guard(log.spare_lock);
-    log.spare.push_back(std::move(chunk));
-    log.spare.resize(std::min(log.spare.size(), recording != 0 ? kMostSpareChunks : kChunksKeptAfterwards));
+    const size_t most = recording != 0 ? kMostSpareChunks : kChunksKeptAfterwards;
+    if (log.spare.size() > most) log.spare.resize(most);
+    if (log.spare.size() < most) log.spare.push_back(std::move(chunk));
 }
 
 // Needs the thread's lock.

@@ -79,9 +79,11 @@ class Records:
         words = self._rows.view(np.uint64).reshape(-1, RECORD.itemsize // 8).take(self._at, axis=0)
         return words.reshape(-1).view(RECORD)
 
-    def where(self, chosen: NDArray[Any]) -> "Records":
+    def where(self, chosen: NDArray[Any] | slice) -> "Records":
         if self._at is not None:
             return Records(self._rows, self._thread, self._at[chosen])
+        if isinstance(chosen, slice):
+            return Records(self._rows[chosen], self._thread[chosen])
         return Records(self._rows, self._thread, np.flatnonzero(chosen) if chosen.dtype == bool else chosen)
 
     def then(self, later: "Records") -> "Records":

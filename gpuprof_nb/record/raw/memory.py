@@ -1,11 +1,14 @@
 """Pairs allocations with their frees and labels."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpuprof_nb.analysis.groups import factorize
+from gpuprof_nb.model.blocks import by_row, from_blocks, order_of, picked, positions
 from gpuprof_nb.model.schema import BEFORE, NEVER, Allocations, PoolLevels
 from gpuprof_nb.model.table import NONE, Bools, Ints
 from gpuprof_nb.record.raw import kokkos
@@ -15,37 +18,54 @@ from gpuprof_nb.record.raw.layout import Allocator, Kind, LabelFlag, Records, Sp
 
 
 def decode_allocations(decoding: Decoding, labels: Labels) -> Allocations:
-    events = kokkos.own_allocations(decoding, decoding.raw.of_kind(Kind.ALLOC, Kind.FREE))
-    key = block_key(events)
-    order = np.lexsort((events["start_ns"], key))
-    events, key = events.where(order), key[order]
-    time_ns = decoding.time(events["start_ns"])
-    is_new = events["kind"] == Kind.ALLOC
-    followed = np.append(key[1:] == key[:-1], False)[: len(key)]
-    is_old = ~is_new & ~np.roll(followed & is_new, 1) & (events["b"] > 0)
-    kept = is_new | is_old
-    kept &= ~kokkos.unknown_frees(decoding, events, is_old)
-    records = events.where(kept)
-    from_kokkos = records["variant"] == Allocator.KOKKOS
+    records, start_ns, end_ns = _lives(decoding)
+
+    def column(make: Callable[[Records], NDArray[Any]]) -> NDArray[Any]:
+        return from_blocks(lambda block: make(records.where(block)), len(records))
+
+    def space(own: Records) -> Ints:
+        named = own["variant"] == Allocator.KOKKOS
+        return np.where(named, decoding.text(own["end_ns"]), _space_texts(decoding, own["unit"]))
+
     columns = {
-        "space": np.where(from_kokkos, decoding.text(records["end_ns"]), _space_texts(decoding, records["unit"])),
-        "label": decoding.text(records["name"]),
-        "thread": records.thread,
-        "stack": decoding.stack_rows(records["stack"]),
-        "span": decoding.span_rows(records["span"]),
-        "start_ns": np.where(is_new, np.maximum(time_ns, 0), BEFORE)[kept],
-        "end_ns": np.where(is_new, np.where(followed, np.roll(time_ns, -1), NEVER), time_ns)[kept],
-        "bytes": records["b"].astype(np.int64),
-        "address": records["a"],
-        "pooled": records["variant"] == Allocator.POOL,
-        "from_kokkos": from_kokkos,
+        "space": column(space),
+        "label": column(lambda own: decoding.text(own["name"])),
+        "thread": column(lambda own: own.thread),
+        "stack": column(lambda own: decoding.stack_rows(own["stack"])),
+        "span": column(lambda own: decoding.span_rows(own["span"])),
+        "start_ns": start_ns,
+        "end_ns": end_ns,
+        "bytes": column(lambda own: own["b"].view(np.int64)),
+        "address": column(lambda own: own["a"]),
+        "pooled": column(lambda own: own["variant"] == Allocator.POOL),
+        "from_kokkos": column(lambda own: own["variant"] == Allocator.KOKKOS),
     }
-    unmatched = _attach_labels(columns, key[kept], labels)
-    older = _older_arrays(decoding, labels, unmatched)
-    columns = {name: np.concatenate([values, older[name]]) for name, values in columns.items()}
-    by_time = np.argsort(columns["start_ns"], kind="stable")
+    older = _older_arrays(decoding, labels, _attach_labels(columns, records, labels))
+    at = np.count_nonzero(start_ns == BEFORE)
+    for name in columns if len(older["label"]) else ():
+        columns[name] = np.insert(columns[name], at, older[name])
     _warn_of_failures(decoding)
-    return Allocations.of(len(by_time), **{name: values[by_time] for name, values in columns.items()})
+    return Allocations.of(len(columns["label"]), **columns)
+
+
+def _lives(decoding: Decoding) -> tuple[Records, Ints, Ints]:
+    """By start: each block's first record, its start and its end."""
+    events = kokkos.own_allocations(decoding, decoding.raw.of_kind(Kind.ALLOC, Kind.FREE))
+    events = events.where(np.lexsort((events["start_ns"], block_key(events))))
+    key, is_new = block_key(events), events["kind"] == Kind.ALLOC
+    followed = np.append(key[1:] == key[:-1], False)[: len(key)]
+    del key
+    is_old = ~is_new & ~np.roll(followed & is_new, 1) & (events["b"] > 0)
+    rows = positions((is_new | is_old) & ~kokkos.unknown_frees(decoding, events, is_old))
+
+    def time_ns(at: Ints) -> Ints:
+        return decoding.time(events.where(at)["start_ns"])
+
+    start_ns = by_row(lambda at: np.where(is_new[at], np.maximum(time_ns(at), 0), BEFORE), rows)
+    order = order_of(start_ns)
+    rows, ends = picked(rows, order), is_new & followed
+    end_ns = by_row(lambda at: np.where(is_old[at] | ends[at], time_ns(at + ends[at]), NEVER), rows)
+    return events.where(rows), picked(start_ns, order), end_ns
 
 
 def block_key(events: Records) -> NDArray[Any]:
@@ -65,15 +85,16 @@ def decode_pool_levels(decoding: Decoding) -> PoolLevels:
 
 
 def _space_texts(decoding: Decoding, codes: Ints) -> Ints:
-    used, position = np.unique(codes, return_inverse=True)
-    return np.array([decoding.strings.id(space_name(int(code))) for code in used], np.int32)[position]
+    position, first = factorize(codes)
+    return np.array([decoding.strings.id(space_name(int(code))) for code in codes[first]], np.int32)[position]
 
 
-def _attach_labels(columns: dict[str, NDArray[Any]], key: NDArray[Any], labels: Labels) -> Bools:
+def _attach_labels(columns: dict[str, NDArray[Any]], records: Records, labels: Labels) -> Bools:
     """Name each allocation that was alive at a label's address. Returns the labels with none."""
     unmatched: Bools = (labels.flags & LabelFlag.FOREIGN) == 0
     if not unmatched.any():
         return unmatched
+    key, columns["label"], columns["bytes"] = block_key(records), columns["label"].copy(), columns["bytes"].copy()
     asked = pd.DataFrame({"key": labels.address * 2, "time": labels.given_ns})[unmatched].reset_index()
     near = np.flatnonzero(np.isin(key, asked["key"]))
     blocks = pd.DataFrame({"key": key[near], "time": np.maximum(columns["start_ns"][near], -(2**62)), "row": near})
