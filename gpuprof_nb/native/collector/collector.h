@@ -21,6 +21,8 @@ void gp_stop(void);
 // Different for each recording, and 0 outside one (and in a forked child).
 uint32_t gp_recording(void);
 void gp_append(const GpRecord* record);
+// A record of this moment, with the caller's line and span unless it is a free.
+void gp_log_memory(int kind, int allocator, int space, uint64_t address, uint64_t bytes);
 uint32_t gp_intern(const char* text, size_t length);
 // Strings and stacks may take as much again as the records. Past that, new ones get the id 0.
 int gp_room_in_tables(size_t bytes);

@@ -1,4 +1,4 @@
-// Per-thread chunks of records, and the table of strings.
+// Per-thread chunks of records.
 // Lock order: Log::threads_mutex, then a ThreadLog's lock, then Log::spare_lock.
 #include "log.hpp"
 
@@ -8,16 +8,14 @@
 #include <algorithm>
 #include <atomic>
 #include <ctime>
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <string>
-#include <string_view>
 #include <thread>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "string_table.hpp"
 #include "support.hpp"
 
 namespace gpuprof {
@@ -26,7 +24,6 @@ namespace {
 static_assert(sizeof(GpRecord) == 48 && sizeof(GpChunkHeader) == 16);
 
 constexpr uint32_t kChunkRecords = 1024;
-constexpr size_t kStringOverheadBytes = 96;
 constexpr size_t kMostSpareChunks = 512, kChunksKeptAfterwards = 192;
 // If no room comes in this time, none will.
 constexpr int64_t kLongestWaitNs = 30'000'000'000;
@@ -61,7 +58,7 @@ private:
     std::atomic<bool> held_{false};
 };
 
-struct ThreadLog {
+struct ThreadLog {  // NOLINT(clang-analyzer-optin.performance.Padding)
     SpinLock lock;  // for changing `open` or `full`, and for taking records from them
     std::unique_ptr<Chunk> open;
     std::vector<std::unique_ptr<Chunk>> full;
@@ -81,23 +78,15 @@ struct Log {
     std::mutex threads_mutex;
     std::vector<std::unique_ptr<ThreadLog>> threads;
 
-    std::mutex strings_mutex;
-    std::deque<std::string> strings;
-    std::unordered_map<std::string_view, uint32_t> string_ids;
-
-    size_t strings_taken = 0;
-
     // A spool gives its chunks back, and using them again saves a page fault every 85 records.
     SpinLock spare_lock;
     std::vector<std::unique_ptr<Chunk>> spare;
 
-    std::atomic<int64_t> max_table_bytes{0};
     std::atomic<int64_t> max_backlog_bytes{0};
     std::atomic<bool> waits_for_room{false};
     std::atomic<int64_t> waited_ns{0};
     std::atomic<int64_t> waited_until_ns{0};
     std::atomic<int64_t> bytes_held{0};  // in full chunks
-    std::atomic<int64_t> table_bytes{0};
     std::atomic<uint64_t> over_cap{0};
     std::atomic<uint64_t> last_span{0};
 };
@@ -168,14 +157,14 @@ bool wait_for_room(Log& log, ThreadLog& thread) {
     return log.waits_for_room || has_room();
 }
 
-[[gnu::noinline]] bool add_chunk(ThreadLog& thread, const GpRecord& record) {
+[[gnu::noinline]] bool add_chunk(ThreadLog& thread, uint8_t kind) {
     Log& log = process_wide<Log>();
     const std::lock_guard own(thread.lock);
     close_chunk(thread);
     // Stacks refer to their callers by position, so frames are kept even past the cap.
-    if (log.bytes_held >= log.max_backlog_bytes && record.kind != GP_FRAME) {
+    if (log.bytes_held >= log.max_backlog_bytes && kind != GP_FRAME) {
         // CUPTI must not wait, as the spool's thread flushes it. Holding back the launches is enough.
-        const bool from_gpu = record.kind >= GP_KERNEL && record.kind <= GP_MEMSET;
+        const bool from_gpu = kind >= GP_KERNEL && kind <= GP_MEMSET;
         if (log.waits_for_room ? !from_gpu && !wait_for_room(log, thread) : log.bytes_held >= log.max_backlog_bytes) {
             ++log.over_cap;
             return false;
@@ -187,6 +176,22 @@ bool wait_for_room(Log& log, ThreadLog& thread) {
     thread.open = std::move(log.spare.back());
     log.spare.pop_back();
     return true;
+}
+
+void append(const GpRecord& record) {
+    if (gp_recording() == 0) return;
+    without_throwing([&] {
+        // A copy, so that the record itself can stay in registers.
+        if (const auto watcher = record_watcher.load(std::memory_order_relaxed)) watcher(GpRecord(record));
+        ThreadLog& thread = thread_log();
+        const bool has_room = thread.open && thread.open->count.load(std::memory_order_relaxed) < kChunkRecords;
+        if (!has_room && !add_chunk(thread, record.kind)) return;
+        Chunk& chunk = *thread.open;
+        const uint32_t count = chunk.count.load(std::memory_order_relaxed);
+        __builtin_prefetch(&chunk.records[std::min(count + 8, kChunkRecords - 1)], 1);
+        chunk.records[count] = record;
+        chunk.count.store(count + 1, std::memory_order_release);
+    });
 }
 
 void recycle(Log& log, std::unique_ptr<Chunk> chunk) {
@@ -217,12 +222,6 @@ GpChunkHeader header(GpChunkType type, uint32_t thread, size_t payload_bytes) {
 }
 
 }  // namespace
-
-std::string interned(uint32_t id) {
-    Log& log = process_wide<Log>();
-    const std::lock_guard guard(log.strings_mutex);
-    return id >= 1 && id <= log.strings.size() ? log.strings[id - 1] : std::string();
-}
 
 void set_record_watcher(void (*watcher)(const GpRecord&)) { record_watcher = watcher; }
 
@@ -256,7 +255,7 @@ using namespace gpuprof;
 int gp_start(size_t max_bytes) {
     thread_exit_key();
     Log& log = process_wide<Log>();
-    const std::scoped_lock guard(log.threads_mutex, log.strings_mutex);
+    const std::lock_guard guard(log.threads_mutex);
     if (recording != 0) return 0;
     for (auto& thread : log.threads) {
         const std::lock_guard own(thread->lock);
@@ -264,13 +263,9 @@ int gp_start(size_t max_bytes) {
         if (thread->open) thread->open->taken = thread->open->count;
         thread->in_driver = false;
     }
-    log.string_ids.clear();
-    log.strings.clear();
-    log.strings_taken = 0;
     log.bytes_held = 0;
-    log.table_bytes = 0;
     limit_backlog(max_bytes, false);
-    log.max_table_bytes = log.max_backlog_bytes.load();
+    string_table::reset(log.max_backlog_bytes);
     log.waited_ns = 0;
     log.over_cap = 0;
     record_watcher = nullptr;
@@ -283,49 +278,13 @@ void gp_stop() { recording = 0; }
 
 uint32_t gp_recording() { return recording.load(std::memory_order_acquire); }
 
-void gp_append(const GpRecord* record) {
-    if (gp_recording() == 0) return;
-    without_throwing([&] {
-        if (const auto watcher = record_watcher.load(std::memory_order_relaxed)) watcher(*record);
-        ThreadLog& thread = thread_log();
-        const bool has_room = thread.open && thread.open->count.load(std::memory_order_relaxed) < kChunkRecords;
-        if (!has_room && !add_chunk(thread, *record)) return;
-        Chunk& chunk = *thread.open;
-        const uint32_t count = chunk.count.load(std::memory_order_relaxed);
-        __builtin_prefetch(&chunk.records[std::min(count + 8, kChunkRecords - 1)], 1);
-        chunk.records[count] = *record;
-        chunk.count.store(count + 1, std::memory_order_release);
-    });
-}
+void gp_append(const GpRecord* record) { append(*record); }
 
-uint32_t gp_intern(const char* text, size_t length) {
-    uint32_t id = 0;
-    without_throwing([&] {
-        std::string_view key(text, length);
-        std::string escaped;  // NUL ends a string in a chunk
-        if (key.find('\0') != std::string_view::npos) {
-            for (const char each : key) escaped += each == '\0' ? std::string("\\x00") : std::string(1, each);
-            key = escaped;
-        }
-        Log& log = process_wide<Log>();
-        const std::lock_guard guard(log.strings_mutex);
-        auto found = log.string_ids.find(key);
-        if (found == log.string_ids.end()) {
-            if (gp_room_in_tables(key.size() + kStringOverheadBytes) == 0) return;
-            const std::string& kept = log.strings.emplace_back(key);
-            found = log.string_ids.emplace(kept, static_cast<uint32_t>(log.strings.size())).first;
-        }
-        id = found->second;
-    });
-    return id;
-}
-
-int gp_room_in_tables(size_t bytes) {
-    Log& log = process_wide<Log>();
-    log.table_bytes += static_cast<int64_t>(bytes);
-    if (log.table_bytes <= log.max_table_bytes) return 1;
-    ++log.over_cap;
-    return 0;
+// One call does it all, as a tiny NumPy array takes only 350 ns, and makes two of these.
+[[gnu::flatten]] void gp_log_memory(int kind, int allocator, int space, uint64_t address, uint64_t bytes) {
+    const GpOrigin origin = kind != GP_FREE ? current_origin() : GpOrigin{};
+    append({static_cast<uint8_t>(kind), static_cast<uint8_t>(allocator), static_cast<uint16_t>(space), 0, origin.stack,
+            origin.span, gp_now_ns(), 0, address, bytes});
 }
 
 uint32_t gp_new_span() {
@@ -334,7 +293,7 @@ uint32_t gp_new_span() {
     return static_cast<uint32_t>(count > UINT32_MAX ? count | 1U << 31U : count);
 }
 
-uint64_t gp_records_over_cap() { return process_wide<Log>().over_cap; }
+uint64_t gp_records_over_cap() { return process_wide<Log>().over_cap + string_table::refused(); }
 
 void gp_log_metadata(const char* key, const char* value, int is_json) {
     const GpRecord record{
@@ -374,12 +333,7 @@ void gp_take_chunks(void (*sink)(void*, const void*, size_t), void* context) {
                 thread = exited ? log.threads.erase(thread) : thread + 1;
             }
         }
-        std::string strings;
-        {
-            const std::lock_guard guard(log.strings_mutex);
-            while (log.strings_taken < log.strings.size())
-                strings.append(log.strings[log.strings_taken++]).push_back('\0');
-        }
+        const std::string strings = string_table::take();
         const auto emit = [&](GpChunkType type, uint32_t thread, const void* payload, size_t size) {
             if (size == 0) return;
             const GpChunkHeader head = header(type, thread, size);

@@ -27,22 +27,6 @@ uint32_t of_recording_thread();
 
 GpOrigin read_origin();
 
-inline void log_allocation(GpRecordKind kind, int allocator, int space, uint64_t address, uint64_t bytes) {
-    GpRecord record{};
-    record.kind = kind;
-    record.variant = static_cast<uint8_t>(allocator);
-    record.unit = static_cast<uint16_t>(space);
-    record.a = address;
-    record.b = bytes;
-    if (kind != GP_FREE) {
-        const GpOrigin origin = read_origin();
-        record.stack = origin.stack;
-        record.span = gp_innermost_span(origin.span);
-    }
-    record.start_ns = gp_now_ns();
-    gp_append(&record);
-}
-
 // Calls Python code of ours from within the user's. Null on failure, and then the exception stays set unless it
 // is of a kind that our hooks raise: a signal handler's, such as a timeout, is the user's.
 inline PyObject* call_hook(PyObject* hook, PyObject* const* args, size_t count) {

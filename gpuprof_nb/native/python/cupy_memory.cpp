@@ -118,10 +118,10 @@ void log_free(PyObject* memory, Role role) {
     if (const auto found = live.find(memory); found != live.end()) {
         block = found->second;
         live.erase(found);
-        log_allocation(GP_FREE, block.allocator, block.space, block.address, 0);
+        gp_log_memory(GP_FREE, block.allocator, block.space, block.address, 0);
     } else if (role == kFromPool || role == kFromAsyncPool) {
         block = describe(memory, role);
-        if (block.address != 0) log_allocation(GP_FREE, block.allocator, block.space, block.address, block.bytes);
+        if (block.address != 0) gp_log_memory(GP_FREE, block.allocator, block.space, block.address, block.bytes);
     } else if (!level_check_pending) {
         // Perhaps a pool's own block. The pool lowers its count only after this returns.
         level_check_pending = Py_AddPendingCall(check_levels, nullptr) == 0;
@@ -159,7 +159,7 @@ bool log_new(PyObject* pointer, uint64_t requested, bool from_async_pool) {
     without_throwing([&] { live.emplace(memory, block); });
     // An allocator that carves up one block of its own holds all of that block.
     const bool exact = block.allocator == GP_BY_POOL || block.bytes < requested + 512;
-    log_allocation(GP_ALLOC, block.allocator, block.space, block.address, exact ? requested : block.bytes);
+    gp_log_memory(GP_ALLOC, block.allocator, block.space, block.address, exact ? requested : block.bytes);
     if (role != kFromPool) return role == kFromAsyncPool;
     pool_balance += static_cast<int64_t>(block.bytes);
     holds_any = true;
@@ -178,7 +178,7 @@ PyObject* allocate(PyObject* self, PyObject* const* args, size_t count, PyObject
     gp_leave_allocator();
     if (!outermost || requested <= 0) return pointer;
     if (pointer == nullptr) {
-        log_allocation(GP_ALLOC_FAILED, GP_BY_CUPY, GP_FIRST_DEVICE, 0, static_cast<uint64_t>(requested));
+        gp_log_memory(GP_ALLOC_FAILED, GP_BY_CUPY, GP_FIRST_DEVICE, 0, static_cast<uint64_t>(requested));
     } else if (log_new(pointer, static_cast<uint64_t>(requested), wrapper.from_async_pool) &&
                check_levels(nullptr) != 0) {
         Py_CLEAR(pointer);

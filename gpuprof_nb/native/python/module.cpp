@@ -150,7 +150,7 @@ PyObject* log_memory(PyObject*, PyObject* args) {
     unsigned long long address = 0;
     unsigned long long bytes = 0;
     if (PyArg_ParseTuple(args, "iiiKK", &kind, &variant, &space, &address, &bytes) == 0) return nullptr;
-    if (gp_recording() != 0) log_allocation(static_cast<GpRecordKind>(kind), variant, space, address, bytes);
+    if (gp_recording() != 0) gp_log_memory(kind, variant, space, address, bytes);
     Py_RETURN_NONE;
 }
 

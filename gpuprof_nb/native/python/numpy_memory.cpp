@@ -30,9 +30,9 @@ Allocator original{};
 void* logged(GpRecordKind kind, void* data, size_t bytes) {
     if (gp_recording() == 0) return data;
     if (data != nullptr) {
-        log_allocation(kind, GP_BY_NUMPY, GP_HOST, reinterpret_cast<uintptr_t>(data), bytes);
+        gp_log_memory(kind, GP_BY_NUMPY, GP_HOST, reinterpret_cast<uintptr_t>(data), bytes);
     } else if (kind == GP_ALLOC) {
-        log_allocation(GP_ALLOC_FAILED, GP_BY_NUMPY, GP_HOST, 0, bytes);
+        gp_log_memory(GP_ALLOC_FAILED, GP_BY_NUMPY, GP_HOST, 0, bytes);
     }
     return data;
 }
