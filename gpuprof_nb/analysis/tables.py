@@ -11,8 +11,8 @@ import pandas as pd
 from gpuprof_nb.analysis import copies, findings, lines, roofline, summary, tree
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.frames import data_frame
-from gpuprof_nb.analysis.groups import factorize, parents_by_depth
-from gpuprof_nb.analysis.nodes import Nodes
+from gpuprof_nb.analysis.groups import factorize
+from gpuprof_nb.analysis.paths import merged_paths
 from gpuprof_nb.analysis.ranks import reduce_rows
 from gpuprof_nb.errors import BadTypeError, BadValueError, one_of
 from gpuprof_nb.model.totals import ALL_RANKS, KEYS, REDUCTIONS, TREES
@@ -128,10 +128,7 @@ def _numbers(name: str, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _reduced_tree(name: str, rows: pd.DataFrame, reduce: str, ranks: int) -> pd.DataFrame:
-    nodes, (key, first) = Nodes(), factorize(rows.label.to_numpy(), rows.kind.to_numpy())
-    labels, kinds = rows.label.iloc[first].tolist(), rows.kind.iloc[first].tolist()
-    parent = parents_by_depth(rows.depth.to_numpy(np.int64))
-    node, own = nodes.add_tree(parent, np.ones(len(rows), bool), key, labels, kinds)
+    nodes, node, own = merged_paths(rows)
     return nodes.table(reduce_rows(_numbers(name, rows)[own], node[own], len(nodes), reduce, ranks))
 
 

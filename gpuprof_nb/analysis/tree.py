@@ -69,7 +69,7 @@ def region_tree(events: Correlated, paths: RegionPaths | None = None) -> pd.Data
     count = len(nodes)
 
     own_node = np.where(events.finished, paths.own_node, NONE)
-    op_host_ns, span_self_ns = operation_host_ns(events), _self_ns(events, own_node != NONE, is_leaf)
+    op_host_ns, span_self_ns = operation_host_ns(events), outside_children_ns(events, own_node != NONE, is_leaf)
     # No node has both spans and operations.
     of_spans, of_leaves = (
         statistics(own_node, spans.end_ns - spans.start_ns, count),
@@ -144,7 +144,7 @@ def operation_host_ns(events: Correlated) -> Floats:
     return by_row(own_ns, events.trace.operations.call, events.op_share)
 
 
-def _self_ns(events: Correlated, own: Bools, is_leaf: Bools) -> Floats:
+def outside_children_ns(events: Correlated, own: Bools, is_leaf: Bools) -> Floats:
     """A span's time less the union of its children on the same thread, as asyncio tasks overlap."""
     spans, calls = events.trace.spans, events.trace.calls
     has_leaf = any_by(events.trace.operations.call, is_leaf, len(calls))

@@ -10,7 +10,7 @@ from gpuprof_nb.analysis import tables
 from gpuprof_nb.analysis.by_rank import ranks_with_events
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import NS, factorize, statistics, sum_by, sum_known
-from gpuprof_nb.analysis.tree import RegionPaths, _self_ns, operation_host_ns
+from gpuprof_nb.analysis.tree import RegionPaths, operation_host_ns, outside_children_ns
 from gpuprof_nb.formats.writing.paths import rows_by_rank, states_only_maxima, whole_events
 from gpuprof_nb.model.table import NONE, Ints, lookup
 
@@ -61,7 +61,7 @@ def _from_events(events: Correlated, rank: int) -> Iterator[Location]:
     own = on_thread(paths.own_node, spans.thread)
     timed, launch_ns = np.concatenate([own, on_thread(paths.leaf, launcher)]), operation_host_ns(events)
     host = statistics(timed, np.concatenate([spans.end_ns - spans.start_ns, launch_ns]), count)
-    self_ns = np.concatenate([_self_ns(events, own != NONE, paths.leaf != NONE), launch_ns])
+    self_ns = np.concatenate([outside_children_ns(events, own != NONE, paths.leaf != NONE), launch_ns])
     figures = {
         "count": sum_by(np.concatenate([own, on_stream(paths.leaf)]), 1, count),
         **{"host_s": host["total"], "host_min_s": host["min"], "host_max_s": host["max"]},
