@@ -1,9 +1,10 @@
-// CLOCK_MONOTONIC, at less than half its cost. A thread asks the system at most every 100 us, and counts
-// the processor's ticks in between, so the two never differ by more than a fraction of a microsecond.
+// CLOCK_MONOTONIC, at about half its cost. A thread asks the system at most every 100 us, and counts
+// the processor's ticks in between, so the two differ by less than a microsecond.
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <ctime>
 #include <string_view>
 
@@ -26,13 +27,19 @@ constexpr int64_t kTrustedNs = 100'000;
 constexpr int64_t kLongestGapNs = 10'000'000;
 // A reading that took longer was interrupted, and cannot be paired with a tick.
 constexpr uint64_t kSlowestReadingTicks = 600;
+constexpr int64_t kLargestSlewNs = 500;
 
 struct Anchor {
     uint64_t ticks;
-    int64_t ns;
+    int64_t system_ns;
+    int64_t shown_ns;
     uint64_t trusted_ticks;  // 0 while the rate is not known
     uint64_t rate;           // nanoseconds in 2^32 ticks
     int64_t latest_ns;
+
+    [[nodiscard]] int64_t at(uint64_t later) const {
+        return shown_ns + static_cast<int64_t>((later - ticks) * rate >> 32U);
+    }
 };
 
 thread_local Anchor own_anchor{};
@@ -49,28 +56,30 @@ bool system_uses_ticks() noexcept {
 
 const bool has_ticks = system_uses_ticks();
 
+// A small difference is made up over the next stretch. As a step, it would spoil the shortest durations.
 [[gnu::noinline]] int64_t ask_system(Anchor& anchor, uint64_t before) {
     const int64_t now_ns = system_ns();
     const uint64_t took = __builtin_ia32_rdtsc() - before;
-    const int64_t gap_ns = now_ns - anchor.ns;
-    if (took > kSlowestReadingTicks || gap_ns < kTrustedNs) return now_ns;
     const uint64_t ticks = before + took / 2;
+    const int64_t gap_ns = now_ns - anchor.system_ns;
+    const bool goes_on = ticks - anchor.ticks < 2 * anchor.trusted_ticks;
+    if (took > kSlowestReadingTicks || gap_ns < kTrustedNs / 2) return goes_on ? anchor.at(before) : now_ns;
+    if (anchor.trusted_ticks == 0 && gap_ns < kTrustedNs) return now_ns;
+
+    const int64_t shown_ns =
+        goes_on && std::abs(anchor.at(ticks) - now_ns) < kLargestSlewNs ? anchor.at(ticks) : now_ns;
     const bool is_known = gap_ns < kLongestGapNs && ticks > anchor.ticks;
-    anchor.rate = is_known ? (static_cast<uint64_t>(gap_ns) << 32U) / (ticks - anchor.ticks) : 0;
-    anchor.trusted_ticks = anchor.rate != 0 ? (uint64_t{kTrustedNs} << 32U) / anchor.rate : 0;
-    anchor.ticks = ticks;
-    anchor.ns = now_ns;
-    return now_ns;
+    const uint64_t trusted = is_known ? (ticks - anchor.ticks) * kTrustedNs / static_cast<uint64_t>(gap_ns) : 0;
+    const uint64_t rate = trusted != 0 ? (static_cast<uint64_t>(kTrustedNs + now_ns - shown_ns) << 32U) / trusted : 0;
+    anchor = {ticks, now_ns, shown_ns, trusted, rate, anchor.latest_ns};
+    return shown_ns;
 }
 
 int64_t now_ns() {
     if (!has_ticks) return system_ns();
     Anchor& anchor = found_once(own_anchor);
     const uint64_t ticks = __builtin_ia32_rdtsc();
-    const uint64_t passed = ticks - anchor.ticks;
-    const int64_t found_ns = passed < anchor.trusted_ticks
-                                 ? anchor.ns + static_cast<int64_t>(passed * anchor.rate >> 32U)
-                                 : ask_system(anchor, ticks);
+    const int64_t found_ns = ticks - anchor.ticks < anchor.trusted_ticks ? anchor.at(ticks) : ask_system(anchor, ticks);
     return anchor.latest_ns = std::max(found_ns, anchor.latest_ns + 1);
 }
 
