@@ -151,6 +151,9 @@ def _lines_run(events: Correlated, thread: int, line_of_frame: Ints) -> _Runs:
 
 def _changes(seen: _Runs, timed: _Runs, since_ns: int, until_ns: int) -> tuple[Ints, Ints]:
     """The moments in a stretch of time at which the line changes, each with the new line."""
+    first, stop = np.searchsorted(seen[0], [since_ns, until_ns])
+    near = slice(max(first - 1, 0), stop)
+    seen = seen[0][near], seen[1][near], seen[2][near]
     # Most calls lie within a sample of their own line.
     around = np.searchsorted(seen[0], timed[0], side="right") - 1
     matters = (lookup(seen[2], around, NONE) != timed[2]) | (lookup(seen[1], around, BEFORE) < timed[1])

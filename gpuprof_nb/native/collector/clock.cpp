@@ -27,6 +27,8 @@ constexpr int64_t kTrustedNs = 100'000;
 constexpr int64_t kLongestGapNs = 10'000'000;
 // A reading that took longer was interrupted, and cannot be paired with a tick.
 constexpr uint64_t kSlowestReadingTicks = 600;
+// More in kTrustedNs means that the ticks went on while the clock stood still.
+constexpr uint64_t kMostTicks = 1'000'000;
 constexpr int64_t kLargestSlewNs = 500;
 
 struct Anchor {
@@ -69,7 +71,8 @@ const bool has_ticks = system_uses_ticks();
     const int64_t shown_ns =
         goes_on && std::abs(anchor.at(ticks) - now_ns) < kLargestSlewNs ? anchor.at(ticks) : now_ns;
     const bool is_known = gap_ns < kLongestGapNs && ticks > anchor.ticks;
-    const uint64_t trusted = is_known ? (ticks - anchor.ticks) * kTrustedNs / static_cast<uint64_t>(gap_ns) : 0;
+    const uint64_t counted = is_known ? (ticks - anchor.ticks) * kTrustedNs / static_cast<uint64_t>(gap_ns) : 0;
+    const uint64_t trusted = counted <= kMostTicks ? counted : 0;
     const uint64_t rate = trusted != 0 ? (static_cast<uint64_t>(kTrustedNs + now_ns - shown_ns) << 32U) / trusted : 0;
     anchor = {ticks, now_ns, shown_ns, trusted, rate, anchor.latest_ns};
     return shown_ns;
