@@ -11,7 +11,18 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from harness import at_least, at_most, beside, in_new_process, print_table, processes, spread, take_turns
+from harness import (
+    at_least,
+    at_most,
+    beside,
+    best_of,
+    in_new_process,
+    print_table,
+    processes,
+    seconds_each,
+    spread,
+    take_turns,
+)
 
 import gpuprof_nb as kp
 from gpuprof_nb.analysis.findings.evidence import Evidence
@@ -70,14 +81,13 @@ def prepare():
 def microseconds(step, count):
     import cupy as cp
 
-    for _ in range(count // 10):
-        step()
-    cp.cuda.Device().synchronize()
-    began = time.perf_counter()
-    for _ in range(count):
-        step()
-    cp.cuda.Device().synchronize()
-    return (time.perf_counter() - began) / count * 1e6
+    def loop(iterations):
+        for _ in range(iterations):
+            step()
+        cp.cuda.Device().synchronize()
+
+    loop(count // 10)
+    return seconds_each(loop, count, min(count, 5)) * 1e6
 
 
 @cache
@@ -240,9 +250,9 @@ def added(took, profiler, loop):
     return took[profiler, loop] - took[NONE, loop]
 
 
-def measure(rounds, ten_million):
+def measure_launches(rounds):
     with processes(PROFILERS, prepare) as pools:
-        took = take_turns(pools, launch_costs, rounds)
+        took = best_of(take_turns(pools, launch_costs, rounds), 5)
         print_table(
             ["Microseconds per iteration", *ITERATIONS],
             [
@@ -253,5 +263,8 @@ def measure(rounds, ten_million):
                 ),
             ],
         )
-        rows = chain(launch_rows(took), answer_rows(pools, rounds), size_rows(rounds, ten_million))
-        print_table(["On a GPU", "Target", "Measured", "Met"], rows)
+        print_table(["On a GPU", "Target", "Measured", "Met"], chain(launch_rows(took), answer_rows(pools, rounds)))
+
+
+def measure_sizes(rounds, ten_million):
+    print_table(["Large profiles", "Target", "Measured", "Met"], size_rows(rounds, ten_million))

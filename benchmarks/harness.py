@@ -1,6 +1,7 @@
 """Processes that take turns, round after round, so that a slow spell of the machine falls on all of them."""
 
 import multiprocessing
+import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -32,6 +33,24 @@ def take_turns(pools, measure, rounds, warm_up=1):
             for key, value in pool.submit(measure, name).result().items():
                 found[name, key].append(value)
     return {key: np.array(values[warm_up:]) for key, values in found.items()}
+
+
+def best_of(took, rounds):
+    """A shared machine slows whole rounds, and by more than any profiler does. So of every few, the best counts."""
+    return {
+        key: np.array([each.min() for each in np.array_split(values, max(len(values) // rounds, 1))])
+        for key, values in took.items()
+    }
+
+
+def seconds_each(loop, count, batches=5):
+    """In the best of a few batches. `loop(n)` runs n iterations."""
+    took = []
+    for _ in range(batches):
+        began = time.perf_counter()
+        loop(count // batches)
+        took.append((time.perf_counter() - began) / (count // batches))
+    return min(took)
 
 
 def spread(values, digits=2):

@@ -9,7 +9,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
-from harness import at_most, beside, print_table, processes, spread, take_turns
+from harness import at_most, beside, best_of, print_table, processes, seconds_each, spread, take_turns
 
 import gpuprof_nb as kp
 
@@ -60,9 +60,7 @@ def nanoseconds(profiler):
     for name, loop in LOOPS.items():
         count = 500_000 if loop is python_loop else 100_000
         with recording(profiler):
-            began = time.perf_counter_ns()
-            loop(count)
-            found[name] = (time.perf_counter_ns() - began) / count
+            found[name] = seconds_each(loop, count) * 1e9
     return found
 
 
@@ -91,7 +89,7 @@ def load_seconds(statement):
 def measure(rounds):
     peers = [name for name in PEERS if find_spec(name)]
     with processes(["none", "none again", "wall_clock", "default", *peers]) as pools:
-        took = take_turns(pools, nanoseconds, rounds)
+        took = best_of(take_turns(pools, nanoseconds, rounds), 5)
         errors = take_turns({"": pools["default"]}, worst_share_error, rounds)["", ""]
     statements = "shell.run_line_magic('load_ext', 'gpuprof_nb')", "import bokeh.plotting"
     ours, bokeh = np.array([[load_seconds(each) for each in statements] for _ in range(min(rounds, 5))]).T

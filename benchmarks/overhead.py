@@ -1,6 +1,6 @@
 """Prints the tables in docs/performance.md: each target, the median over rounds, and the quartiles.
 
-The GPU's table needs CuPy, PyTorch and a C compiler. pyinstrument and memray are shown if they are installed.
+The GPU's tables need CuPy, PyTorch and a C compiler. pyinstrument and memray are shown if they are installed.
 """
 
 import argparse
@@ -10,15 +10,19 @@ import host_costs
 
 from gpuprof_nb.record.cuda import driver
 
+PARTS = ("launches", "sizes", "host")
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=21)
-    parser.add_argument("--only", choices=("gpu", "host"))
+    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     parser.add_argument("--quick", action="store_true", help="leave out the ten million kernels")
     options = parser.parse_args()
-    if options.only != "host" and not driver.gpu_present():
-        print(f"The GPU's table is left out: {driver.NO_GPU}")
-    elif options.only != "host":
-        gpu_costs.measure(options.rounds, ten_million=not options.quick)
-    if options.only != "gpu":
+    if not driver.gpu_present():
+        print(f"The GPU's tables are left out: {driver.NO_GPU}")
+    if driver.gpu_present() and "launches" in options.only:
+        gpu_costs.measure_launches(options.rounds)
+    if driver.gpu_present() and "sizes" in options.only:
+        gpu_costs.measure_sizes(options.rounds, ten_million=not options.quick)
+    if "host" in options.only:
         host_costs.measure(options.rounds)

@@ -9,7 +9,7 @@ from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.frames import data_frame
 from gpuprof_nb.analysis.groups import NS, factorize, nearest, sum_by, sum_known
 from gpuprof_nb.model.schema import Direction, OperationKind, SpanKind
-from gpuprof_nb.model.table import NONE, Ints, looked_up, lookup
+from gpuprof_nb.model.table import NONE, Ints, lookup, lookup_column
 
 _DIRECTIONS = np.array([each.name.lower() for each in Direction], object)
 
@@ -17,7 +17,7 @@ _DIRECTIONS = np.array([each.name.lower() for each in Direction], object)
 def copies(events: Correlated) -> pd.DataFrame:
     spans = events.trace.spans
     # Kokkos does some of a deep copy's work in kernels and fences inside it.
-    deep_copy = looked_up(nearest(spans.parent, spans.kind == SpanKind.COPY), events.op_span, NONE)
+    deep_copy = lookup_column(nearest(spans.parent, spans.kind == SpanKind.COPY), events.op_span, NONE)
     traced, untraced = _traced(events, deep_copy), _untraced_deep_copies(events, deep_copy)
     each = {name: np.concatenate([values, untraced[name]]) for name, values in traced.items()}
     stacks, frame = events.trace.stacks, events.user_frame(each["stack"])

@@ -12,7 +12,7 @@ from gpuprof_nb.analysis.kernel_names import shorten_all
 from gpuprof_nb.analysis.waits import CallCosts, is_transfer, split_calls
 from gpuprof_nb.model.blocks import by_row, picked
 from gpuprof_nb.model.schema import CallKind, Direction, OperationKind
-from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, looked_up, lookup
+from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup, lookup_column
 from gpuprof_nb.model.trace import Trace
 
 # More than any staging takes: 0.1 ms a copy, and 200 MB/s.
@@ -32,8 +32,8 @@ class Correlated:
         self.trace = trace
         self.traced = trace.measured("gpu_trace")
         ran = trace.operations
-        self.op_stack: Ints = looked_up(trace.calls.stack, ran.call, NONE)
-        self.op_span: Ints = looked_up(trace.calls.span, ran.call, NONE)
+        self.op_stack: Ints = lookup_column(trace.calls.stack, ran.call, NONE)
+        self.op_span: Ints = lookup_column(trace.calls.span, ran.call, NONE)
         self.op_is_kernel: Bools = by_row(lambda kind: kind == OperationKind.KERNEL, ran.kind)
         self._user_frame = nearest(trace.stacks.caller, trace.stacks.is_users).astype(np.int32)
 
@@ -59,7 +59,7 @@ class Correlated:
 
     def user_frame(self, stack: Ints) -> Ints:
         """The innermost frame of the user's code in each stack."""
-        return looked_up(self._user_frame, stack, NONE)
+        return lookup_column(self._user_frame, stack, NONE)
 
     def place(self, stack: Ints) -> dict[str, NDArray[Any]]:
         """The `file` and `line` columns; empty and NaN where no line of the user's is behind a row."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpuprof_nb.model.blocks import blocks, by_row, is_constant, picked
+from gpuprof_nb.model.blocks import by_row, is_constant, picked, row_blocks
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 
 NS = 1e-9
@@ -16,7 +16,7 @@ _FEW_GROUPS = 1024
 
 
 def factorize(*keys: NDArray[Any]) -> tuple[Ints, Ints]:
-    """A group number for each row, by all keys together; and each group's first row. The first is read-only."""
+    """A read-only column of group numbers, by all keys together; and each group's first row."""
     varying = [key for key in keys if not (key.dtype.kind in "iub" and len(key) and _is_all_one(key))]
     if not varying:
         return np.broadcast_to(np.int64(0), len(keys[0])), np.zeros(1, np.int64)
@@ -28,7 +28,7 @@ def factorize(*keys: NDArray[Any]) -> tuple[Ints, Ints]:
         del codes
         group, count = _numbered(group)
     first = np.full(count, len(group))
-    for block in blocks(len(group)):
+    for block in row_blocks(len(group)):
         np.minimum.at(first, group[block], np.arange(block.start, block.stop))
     group.flags.writeable = False
     return group, first
@@ -57,7 +57,7 @@ def sum_by(group: Ints, values: Any, groups: int) -> Floats:
         return totals[:-1]
     if is_constant(group):
         group, values = group[:1], values.sum(dtype=np.float64, keepdims=True)
-    for block in blocks(len(group)):
+    for block in row_blocks(len(group)):
         # NONE is the last. Unlike bincount, this makes no column of `groups` for each block.
         np.add.at(totals, group[block].astype(np.intp, copy=False), values[block].astype(np.float64))
     return totals[:-1]
@@ -67,7 +67,7 @@ def any_by(group: Ints, chosen: Any, groups: int) -> Bools:
     """The groups that have a chosen row."""
     found = np.zeros(groups + 1, bool)
     chosen = np.broadcast_to(chosen, len(group))
-    for block in blocks(len(group)):
+    for block in row_blocks(len(group)):
         found[group[block][chosen[block]]] = True
     return found[:-1]
 
@@ -77,7 +77,7 @@ def extreme_by(which: np.ufunc, group: Ints, values: NDArray[Any], groups: int, 
     found = np.full(groups + 1, initial)
     if is_constant(group):
         group, values = group[:1], which.reduce(values, keepdims=True)
-    for block in blocks(len(group)):
+    for block in row_blocks(len(group)):
         which.at(found, group[block].astype(np.intp, copy=False), values[block].astype(found.dtype))
     return found[:-1]
 

@@ -10,12 +10,12 @@ from gpuprof_nb.analysis.frames import data_frame
 from gpuprof_nb.analysis.groups import extreme_by, factorize, nearest, statistics, sum_by, sum_known
 from gpuprof_nb.model.blocks import picked, positions
 from gpuprof_nb.model.schema import SpanKind
-from gpuprof_nb.model.table import NONE, Floats, Ints, looked_up
+from gpuprof_nb.model.table import NONE, Floats, Ints, lookup_column
 
 
 def kernels(events: Correlated) -> pd.DataFrame:
     spans = events.trace.spans
-    block = looked_up(nearest(spans.parent, spans.kind == SpanKind.KERNEL), events.op_span, NONE)
+    block = lookup_column(nearest(spans.parent, spans.kind == SpanKind.KERNEL), events.op_span, NONE)
     labelled = _labelled(events, block)
     bare = _bare(events, positions(events.op_is_kernel & (block == NONE) & ~events.trace.operations.hidden))
     return data_frame(

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import counts_of, depths, factorize, nearest, sum_by
-from gpuprof_nb.model.blocks import blocks, picked
+from gpuprof_nb.model.blocks import picked, row_blocks
 from gpuprof_nb.model.schema import BEFORE, NEVER, CallKind, SpanKind
-from gpuprof_nb.model.table import NONE, Bools, Ints, looked_up, lookup
+from gpuprof_nb.model.table import NONE, Bools, Ints, lookup, lookup_column
 from gpuprof_nb.model.trace import RunInfo
 
 # Those beyond these share a lane, so that a thousand streams still fit on a page.
@@ -132,14 +132,14 @@ def _lines_run(events: Correlated, thread: int, line_of_frame: Ints) -> _Runs:
     called = (calls.thread == thread) & ~calls.borrowed
 
     def lines_of(stack: Ints) -> Ints:
-        return looked_up(line_of_frame.astype(np.int32), events.user_frame(stack), NONE)
+        return lookup_column(line_of_frame.astype(np.int32), events.user_frame(stack), NONE)
 
     seen = samples.start_ns[sampled], samples.end_ns[sampled], lines_of(samples.stack[sampled])
     timed = picked(calls.start_ns, called), picked(calls.end_ns, called), lines_of(picked(calls.stack, called))
-    cuts = [BEFORE, *(timed[0][block.start] for block in list(blocks(len(timed[0])))[1:]), NEVER]
+    cuts = [BEFORE, *(timed[0][block.start] for block in list(row_blocks(len(timed[0])))[1:]), NEVER]
     parts = [
         _changes(seen, (timed[0][block], timed[1][block], timed[2][block]), since, until)
-        for block, (since, until) in zip(blocks(len(timed[0])), pairwise(cuts), strict=True)
+        for block, (since, until) in zip(row_blocks(len(timed[0])), pairwise(cuts), strict=True)
     ]
     time, line = (np.concatenate(each) for each in zip(*parts, strict=True))
     del parts

@@ -15,9 +15,9 @@ from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.groups import any_by, extreme_by
 from gpuprof_nb.analysis.intervals import running_maximum
 from gpuprof_nb.analysis.waits import is_transfer
-from gpuprof_nb.model.blocks import Derived, blocks, by_row, from_blocks, order_of, picked
+from gpuprof_nb.model.blocks import Derived, by_row, from_blocks, order_of, picked, row_blocks
 from gpuprof_nb.model.schema import CallKind, Direction
-from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, looked_up, lookup
+from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup, lookup_column
 
 # Measured on an H100: the gap between two queued kernels, and how much longer an idle GPU takes to start one.
 GAP_NS, _LATENCY_NS = 1_300, 900
@@ -47,7 +47,7 @@ class Schedule:
         """Each blocking step leaves the GPU idle, so the stretches between them add up."""
         wall_ns = host_before = queued_before = stretch_start = 0.0
         most_lag = -np.inf  # in the stretch that is still open
-        for block in blocks(len(self.blocks)):
+        for block in row_blocks(len(self.blocks)):
             gpu_ns, last = self.gpu_ns[block], np.flatnonzero(self.blocks[block])
             host = np.cumsum(self.host_ns[block], dtype=np.float64) + host_before
             queued = np.cumsum(gpu_ns, dtype=np.float64) + queued_before
@@ -113,7 +113,7 @@ class Steps:
         )
 
     def of_call(self, calls: Ints) -> Ints:
-        return calls if self._of_call is None else looked_up(self._of_call, calls, NONE)
+        return calls if self._of_call is None else lookup_column(self._of_call, calls, NONE)
 
     @property
     def idle_from_ns(self) -> Derived:
@@ -174,7 +174,7 @@ class Steps:
         start_ns, reach = picked(ran.start_ns, order), running_maximum(picked(ran.end_ns, order))
         step, share = picked(self.of_operation, order), picked(self.events.op_share, order)
         gpu_ns = np.zeros(len(self) + 1)
-        for block in blocks(len(ran)):
+        for block in row_blocks(len(ran)):
             alone = reach[block] - np.maximum(start_ns[block], lookup(reach, np.arange(block.start, block.stop) - 1, 0))
             # A graph has one gap.
             np.add.at(gpu_ns, step[block], np.where(alone > 0, alone + GAP_NS * share[block], 0))

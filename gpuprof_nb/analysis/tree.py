@@ -13,7 +13,7 @@ from gpuprof_nb.analysis.intervals import Coverage, union_by_group
 from gpuprof_nb.analysis.nodes import Nodes
 from gpuprof_nb.model.blocks import by_row, picked
 from gpuprof_nb.model.schema import Calls, SpanKind, Spans
-from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, looked_up, lookup
+from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup, lookup_column
 from gpuprof_nb.model.trace import Trace
 
 # Reading the counters takes microseconds, which would swamp the rate of a shorter span.
@@ -52,7 +52,7 @@ class RegionPaths:
         if kokkos_style:
             labels = [_as_timemory_names(trace, row) or label for row, label in zip(first, labels, strict=True)]
         span_node, own = nodes.add_tree(spans.parent, spans.kind != SpanKind.STATEMENT, key, labels, kinds)
-        op_parent = looked_up(span_node, events.op_span, NONE)
+        op_parent = lookup_column(span_node, events.op_span, NONE)
         # A deep copy's row is its transfer's row.
         is_leaf = lookup(spans.kind != SpanKind.COPY, events.op_span, True) & ~trace.operations.hidden
         return cls(nodes, span_node, own, op_parent, nodes.add_operations(events, op_parent, is_leaf))
@@ -102,7 +102,7 @@ def call_tree(events: Correlated) -> pd.DataFrame:
     labels = [file.rpartition("/")[2] if function == "<module>" else function for file, function in names]
     shown = stacks.is_users & trace.measured("lines")
     frame_node, _ = nodes.add_tree(events.user_frame(stacks.caller), shown, key, labels, ["function"] * len(labels))
-    op_parent = looked_up(frame_node, events.op_stack, NONE)
+    op_parent = lookup_column(frame_node, events.op_stack, NONE)
     hidden = trace.operations.hidden
     leaf = nodes.add_operations(events, op_parent, ~hidden)
     count = len(nodes)

@@ -10,7 +10,7 @@ ROWS = 1 << 15
 ALL = slice(None)
 
 
-def blocks(rows: int) -> Iterator[slice]:
+def row_blocks(rows: int) -> Iterator[slice]:
     """At least one, which may be empty."""
     return (slice(start, min(start + ROWS, rows)) for start in range(0, max(rows, 1), ROWS))
 
@@ -47,7 +47,7 @@ class Filling:
 def from_blocks(make: Callable[[slice], NDArray[Any]], rows: int, dtype: DTypeLike | None = None) -> NDArray[Any]:
     """A read-only column. `make` is called for each block in turn."""
     filling = None
-    for block in blocks(rows):
+    for block in row_blocks(rows):
         made = make(block)
         filling = filling or Filling(rows, made.dtype if dtype is None else dtype)
         filling.add(made)
@@ -81,7 +81,7 @@ def order_of(keys: NDArray[Any]) -> NDArray[np.int32] | slice:
 def positions(chosen: NDArray[np.bool_]) -> NDArray[np.int32]:
     """`np.flatnonzero`, read-only and in half the memory."""
     filling = Filling(int(np.count_nonzero(chosen)), np.int32)
-    for block in blocks(len(chosen)):
+    for block in row_blocks(len(chosen)):
         filling.add(np.flatnonzero(chosen[block]) + block.start)
     return filling.column()
 
@@ -95,5 +95,9 @@ class Derived:
     def __getitem__(self, rows: NDArray[Any] | slice) -> NDArray[Any]:
         if not isinstance(rows, slice):
             return by_row(self._make, positions(rows) if rows.dtype == bool else rows)
-        start, stop, _ = rows.indices(self._rows)
-        return from_blocks(lambda block: self._make(np.arange(start + block.start, start + block.stop)), stop - start)
+        asked = range(self._rows)[rows]
+        return from_blocks(lambda block: self._make(_numbers(asked[block])), len(asked))
+
+
+def _numbers(rows: range) -> NDArray[Any]:
+    return np.arange(rows.start, rows.stop, rows.step)

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from gpuprof_nb.model.blocks import blocks, by_row, is_constant
+from gpuprof_nb.model.blocks import by_row, is_constant, row_blocks
 
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Floats: TypeAlias = NDArray[np.floating[Any]]
@@ -63,13 +63,13 @@ def lookup(values: NDArray[Any], rows: Ints, missing: object) -> NDArray[Any]:
         return np.asarray(np.append(values, np.array([missing], dtype=values.dtype))[rows])[()]
     found = np.empty(len(rows), values.dtype)
     source = values[:1] if is_constant(values) else np.ascontiguousarray(values)
-    for block in blocks(len(rows)):
+    for block in row_blocks(len(rows)):
         source.take(rows[block], out=found[block], mode="clip")
     found[(rows < 0) | (rows >= len(values))] = missing
     return found
 
 
-def looked_up(values: NDArray[Any], rows: Ints, missing: object) -> NDArray[Any]:
+def lookup_column(values: NDArray[Any], rows: Ints, missing: object) -> NDArray[Any]:
     """`lookup`, for a column that is kept: it is read-only, and takes no memory if it is constant."""
     source = values if is_constant(values) else np.ascontiguousarray(values)
     return by_row(lambda each: lookup(source, each, missing), rows)

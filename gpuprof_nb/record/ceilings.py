@@ -38,7 +38,7 @@ def cpu_name() -> str:
     return ", ".join([model[1] if model else platform.machine(), f"{len(os.sched_getaffinity(0))} cores", *limits])
 
 
-def ceilings(name: str, device: int | None, is_interrupted: Callable[[], bool] = bool) -> dict[str, float]:
+def ceilings(name: str, device: int | None, is_interrupted: Callable[[], bool]) -> dict[str, float]:
     """`device` is None for the CPU."""
     if name in (known := _cached()):
         return known[name]

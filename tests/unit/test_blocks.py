@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import gpuprof_nb as kp
 from gpuprof_nb.analysis.groups import any_by, extreme_by, factorize, sum_by
 from gpuprof_nb.model import blocks
-from gpuprof_nb.model.table import NONE, looked_up, lookup
+from gpuprof_nb.model.table import NONE, lookup, lookup_column
 from gpuprof_nb.record.native import core
 from gpuprof_nb.record.raw.decode import decode
 from support.recordings import raw_recording, replay
@@ -32,7 +32,7 @@ def test_helpers_agree_with_plain_numpy(runs):
         assert blocks.picked(group, blocks.order_of(group)).tolist() == sorted(plain)
         assert blocks.Derived(lambda rows: plain[rows] * 2, len(plain))[1:].tolist() == (plain[1:] * 2).tolist()
         expected = np.where(plain == NONE, 0, table[plain]).tolist()
-        assert lookup(table, group, 0).tolist() == looked_up(table, group, 0).tolist() == expected
+        assert lookup(table, group, 0).tolist() == lookup_column(table, group, 0).tolist() == expected
         own = [values[plain == each] for each in range(3)]
         assert sum_by(group, values, 3).tolist() == [each.sum() for each in own]
         assert any_by(group, values > 2, 3).tolist() == [(each > 2).any() for each in own]

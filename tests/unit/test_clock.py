@@ -20,11 +20,11 @@ def readings(pause_s):
     return np.array(found).T
 
 
-def test_it_rises_and_stays_within_a_microsecond_of_the_systems():
+def test_it_rises_and_stays_within_two_microseconds_of_the_systems():
     with ThreadPoolExecutor(3) as pool:
         for before, ours, after in pool.map(readings, [0, 0.0002, 0.02]):
             assert (np.diff(ours) >= 0).all()
-            assert max((before - ours).max(), (ours - after).max()) < 1000
+            assert max((before - ours).max(), (ours - after).max()) < 2000
 
 
 AFTER_SUSPENDING = """

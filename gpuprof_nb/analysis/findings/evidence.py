@@ -13,7 +13,7 @@ from gpuprof_nb.analysis.groups import NS, counts_of, factorize, sum_by
 from gpuprof_nb.analysis.intervals import Coverage
 from gpuprof_nb.analysis.places import Places
 from gpuprof_nb.analysis.schedule import Schedule, Steps
-from gpuprof_nb.model.blocks import blocks, from_blocks, picked, positions
+from gpuprof_nb.model.blocks import from_blocks, picked, positions, row_blocks
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 
 _MOST_SITES = 8
@@ -88,7 +88,7 @@ class Evidence:
         """By step, how much of the host time before it lies in the chosen ones of `samples`."""
         samples, rows, steps = self.trace.samples, self.samples[chosen], self.steps
         seen, found = Coverage(samples.start_ns[rows], samples.end_ns[rows]), np.zeros(len(steps), np.float32)
-        for block in blocks(len(steps)) if len(rows) else ():
+        for block in row_blocks(len(steps)) if len(rows) else ():
             if seen.start[0] <= steps.end_ns[block.stop - 1] and seen.end[-1] >= steps.idle_from_ns[block][0]:
                 found[block] = seen.within(steps.idle_from_ns[block], steps.start_ns[block])
         return found

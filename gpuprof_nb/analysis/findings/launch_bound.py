@@ -12,7 +12,7 @@ from gpuprof_nb.analysis.findings.host_work import LONGEST_DISPATCH_NS, HostWork
 from gpuprof_nb.analysis.findings.traffic import LARGEST_SCALAR_BYTES, SMALLEST_LARGE_BYTES, Traffic
 from gpuprof_nb.analysis.groups import NS, extreme_by, factorize
 from gpuprof_nb.analysis.schedule import GAP_NS, Schedule, durations, total_ns
-from gpuprof_nb.model.blocks import blocks, picked, positions
+from gpuprof_nb.model.blocks import picked, positions, row_blocks
 from gpuprof_nb.model.schema import CallKind
 from gpuprof_nb.model.table import Bools, Floats, Ints, lookup
 
@@ -49,7 +49,7 @@ def _in_tiny_window(seen: Evidence, transfers: Ints, dispatch_ns: Floats) -> Boo
     kind, found = seen.steps.kind, np.zeros(len(seen.steps), bool)
     in_the_way = kind > CallKind.SYNC
     in_the_way[transfers] = True
-    for block in blocks(len(kind)):
+    for block in row_blocks(len(kind)):
         rows = slice(block.start, block.stop + _WINDOW - 1)
         gpu_ns, launches = _window_sums(seen.recorded.gpu_ns[rows]), _window_sums(kind[rows] <= CallKind.MEMSET)
         is_tiny = (gpu_ns < _LONGEST_MEAN_NS * launches) & (gpu_ns < _MOST_BUSY_SHARE * _window_sums(dispatch_ns[rows]))

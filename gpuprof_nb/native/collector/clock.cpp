@@ -64,7 +64,7 @@ const bool has_ticks = system_uses_ticks();
     const uint64_t took = __builtin_ia32_rdtsc() - before;
     const uint64_t ticks = before + took / 2;
     const int64_t gap_ns = now_ns - anchor.system_ns;
-    const bool goes_on = ticks - anchor.ticks < 2 * anchor.trusted_ticks;
+    const bool goes_on = before - anchor.ticks < 2 * anchor.trusted_ticks;
     if (took > kSlowestReadingTicks || gap_ns < kTrustedNs / 2) return goes_on ? anchor.at(before) : now_ns;
     if (anchor.trusted_ticks == 0 && gap_ns < kTrustedNs) return now_ns;
 

@@ -130,10 +130,10 @@ void log_activity(const CUpti_Activity* activity) {
 
 // Refusing a buffer can crash CUPTI before 12.9, so the memory cap applies to our records instead.
 void CUPTIAPI lend_buffer(uint8_t** buffer, size_t* size, size_t* max_records) {
-    *size = buffer_size;
     *max_records = 0;
     State& state = process_wide<State>();
     const std::lock_guard guard(state.buffers_mutex);
+    *size = buffer_size;
     *buffer = static_cast<uint8_t*>(state.spare.empty() ? std::malloc(*size) : state.spare.back());
     if (!state.spare.empty()) state.spare.pop_back();
     without_throwing([&] { state.buffers.insert(*buffer); });

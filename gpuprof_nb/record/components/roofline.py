@@ -11,7 +11,7 @@ class Roofline(Component):
     description = "Declared flops and bytes against this machine's ceilings, which are measured once, afterwards."
 
 
-def with_ceilings(trace: Trace, is_interrupted: Callable[[], bool] = bool) -> Trace:
+def with_ceilings(trace: Trace, is_interrupted: Callable[[], bool]) -> Trace:
     """For the devices on which the declared work ran. Call it only when no recording is running."""
     if not trace.measured(Roofline.name) or trace.info.ended_by == "KeyboardInterrupt":
         return trace

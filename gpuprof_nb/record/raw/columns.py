@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuprof_nb.model.blocks import Filling, blocks, picked
+from gpuprof_nb.model.blocks import Filling, picked, row_blocks
 from gpuprof_nb.record.raw.layout import RECORD, RawRecording
 
 Release = Callable[[NDArray[np.uint8]], None]
@@ -30,7 +30,7 @@ def as_columns(raw: RawRecording, groups: Sequence[Sequence[int]], release: Rele
     types = {name: RECORD[name] for name in RECORD.names or ()} | {"thread": thread.dtype}
     chosen = [raw.is_of_kind(*kinds) for kinds in groups]
     filled = [{name: Filling(int(np.count_nonzero(each)), dtype) for name, dtype in types.items()} for each in chosen]
-    for block in blocks(len(rows)):
+    for block in row_blocks(len(rows)):
         for is_own, fillings in zip(chosen, filled, strict=True):
             own = raw.records.where(np.flatnonzero(is_own[block]) + block.start)
             fields = own.rows
