@@ -52,13 +52,14 @@ def recording(profiler):
     if profiler == "memray":
         memray = import_module(profiler)
         return memray.Tracker(destination=memray.FileDestination(os.devnull, overwrite=True, compress_on_exit=False))
-    return nullcontext() if profiler.startswith("none") else kp.profile(profiler)
+    return nullcontext() if profiler == "none" else kp.profile(profiler)
 
 
 def nanoseconds(profiler):
     found = {}
     for name, loop in LOOPS.items():
         count = 500_000 if loop is python_loop else 100_000
+        found[f"{name}, before"] = seconds_each(loop, count) * 1e9  # processes differ by more than the targets
         with recording(profiler):
             found[name] = seconds_each(loop, count) * 1e9
     return found
@@ -88,14 +89,14 @@ def load_seconds(statement):
 
 def measure(rounds):
     peers = [name for name in PEERS if find_spec(name)]
-    with processes(["none", "none again", "wall_clock", "default", *peers]) as pools:
+    with processes(["none", "wall_clock", "default", *peers]) as pools:
         took = best_of(take_turns(pools, nanoseconds, rounds), 5)
         errors = take_turns({"": pools["default"]}, worst_share_error, rounds)["", ""]
     statements = "shell.run_line_magic('load_ext', 'gpuprof_nb')", "import bokeh.plotting"
     ours, bokeh = np.array([[load_seconds(each) for each in statements] for _ in range(min(rounds, 5))]).T
 
     def slower(profiler, loop):
-        return 100 * (took[profiler, loop] / took["none", loop] - 1)
+        return 100 * (took[profiler, loop] / took[profiler, f"{loop}, before"] - 1)
 
     def against_peers(loop):
         return [beside(f"… under {name}", slower(name, loop), 1) for name in peers]
@@ -109,7 +110,7 @@ def measure(rounds):
         at_most("… when not recording", 1, region_ratio("none")),
         at_most("A pure Python loop under the defaults, % slower", 3, slower("default", "Python loop"), 1),
         *against_peers("Python loop"),
-        beside("… in a second process with no profiler: the noise", slower("none again", "Python loop"), 1),
+        beside("… under no profiler: the noise", slower("none", "Python loop"), 1),
         at_most("Lines that take 10, 30 and 60%: the worst error in points", 5, errors, 1),
         at_most("Tiny NumPy arrays under the defaults, % slower", 25, slower("default", "NumPy a + a"), 1),
         *against_peers("NumPy a + a"),
