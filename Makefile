@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # cuda12 or cuda13, to match the driver; nothing where there is none.
 EXTRA ?= $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]*Version: *\(1[2-9]\).*/cuda\1/p' | sed 's/1[4-9]/13/')
+# For JupyterLab, such as --no-browser, or --allow-root in a container.
+LAB_OPTIONS ?=
 NATIVE := $(wildcard gpuprof_nb/native/collector/* gpuprof_nb/native/python/*)
 
 .PHONY: demo test test-gpu lab lint
@@ -19,7 +21,7 @@ test-gpu: $(VENV)/.group-test
 	$(BIN)/python -m pytest tests/gpu
 
 lab: $(VENV)/.group-lab
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/notebooks/quick_start.ipynb $(LAB_OPTIONS)
 
 lint: $(VENV)/.group-lint
 	$(BIN)/ruff check .
@@ -38,6 +40,7 @@ $(VENV)/.created:
 	touch $@
 
 $(VENV)/.package: $(VENV)/.created pyproject.toml CMakeLists.txt $(NATIVE)
+	@echo 'Installing the dependencies and compiling, which takes a few minutes.'
 	$(BIN)/python -m pip install --quiet --editable '.$(if $(EXTRA),[$(EXTRA)])'
 	touch $@
 
