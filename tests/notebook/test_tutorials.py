@@ -32,6 +32,13 @@ def test_a_tutorial_runs_and_shows_its_reports(path, tmp_path):
     assert list(tmp_path.iterdir()) == [Path(source)]
 
 
+def test_the_readmes_cells_run_on_numpy_as_it_says(notebook):
+    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    for cell in re.findall(r"```python\n(.*?)```", readme, re.S):
+        notebook.run(cell.replace("import cupy", "import numpy").replace("u.get()", "u.copy()"))
+    assert notebook.run("kp.last().lines()").set_index("line").alloc_bytes[5] == 100 * 8_000_000
+
+
 def test_the_quick_start_links_to_every_other_tutorial():
     quick_start = next(each for each in TUTORIALS if each.stem == "quick_start")
     assert [each.name for each in TUTORIALS if f"({each.name})" not in quick_start.read_text()] == [quick_start.name]
