@@ -139,7 +139,8 @@ class Profile:
     def __repr__(self) -> str:
         if self._recorded is None:
             return "<Profile, not yet recorded>"
-        return f"<Profile {self.name!r}, {self._recorded.info.wall_ns / 1e9:.6f} s>"
+        wall_ns = self._recorded.info.wall_ns  # 0 where a file does not state it
+        return f"<Profile {self.name!r}, {wall_ns / 1e9:.6f} s>" if wall_ns else f"<Profile {self.name!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Profile, (self._trace,)

@@ -120,6 +120,8 @@ class Content:
     @property
     def warnings(self) -> list[str]:
         found = list(self.events.trace.info.warnings)
+        if error := self.events.trace.info.ended_by:
+            found.insert(0, f"The code ended early, by {error}, so this profile is partial.")
         if self.overhead and self._advice[1] >= max(_LARGE_OVERHEAD_SHARE * self.totals["wall_s"], 1e-3):
             found.append(
                 f"The profiler's own cost is a large part of this time: {self.overhead}. "

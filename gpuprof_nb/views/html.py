@@ -130,7 +130,8 @@ def _tree_tab(content: Content) -> Tab:
         tree_data(f"Regions{whose}", drawn[0], wholes, is_sampled=False),
         tree_data(f"Python calls{whose}", drawn[1], wholes, is_sampled) if has_calls else None,
     ]
-    if has_calls and not content.is_annotated:
+    # A cell that calls nothing is a single bar, and then its labelled kernels and copies say more.
+    if has_calls and not content.is_annotated and (len(calls) > 1 or content.regions.empty):
         trees.reverse()
         listing = content.tree_listing("Calls", calls, _MOST_TREE_ROWS, host_caveat="sampled" if is_sampled else "")
     else:

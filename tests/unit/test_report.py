@@ -117,6 +117,26 @@ def test_views_without_data_are_left_out_and_nothing_is_claimed_of_a_gpu():
     assert [each["column"] for each in packed_data(report_html(timed))["views"]["tree"][0]["metrics"]] == ["host_s"]
 
 
+def test_a_saved_profile_of_code_that_raised_says_that_it_is_partial(notebook, tmp_path):
+    assert "partial" not in notebook.profile("1 / 1").text()
+    notebook.attempt(f"%%kprofile -q --save {tmp_path}/p.kprof\n1 / 0")
+    saved = kp.load(tmp_path / "p.kprof")
+    for report in (saved.text(), Parsed(report_html(saved)).text):
+        assert "ended early, by ZeroDivisionError" in report
+
+
+def test_the_call_tree_opens_on_labelled_kernels_where_the_calls_are_a_single_bar(notebook):
+    notebook.run("import time\ndef rest(): time.sleep(0.02)")
+    for body, first in (("time.sleep(0.02)", "Regions"), ("rest()", "Python calls")):
+        profile = notebook.profile(f"with kp.kernel('k'): {body}")
+        assert packed_data(report_html(profile))["views"]["tree"][0]["title"] == first
+
+
+def test_a_wall_time_that_a_file_does_not_state_is_not_shown_as_0(tmp_path):
+    kp.example("yax").export(tmp_path / "out", "timemory")
+    assert repr(kp.load(tmp_path / "out")) == "<Profile 'out'>"
+
+
 def test_the_report_setting_chooses_what_the_output_carries(notebook):
     bundles = {}
     for report in ("full", "cdn", "static", "text"):
