@@ -26,10 +26,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _say(text: str) -> None:
+    if sys.stdout is None:  # closed, as with `>&-`
+        return
     try:
         print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding), flush=True)
-    except BrokenPipeError:  # as with `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+        if not isinstance(error, BrokenPipeError):  # as with `| head`
+            raise ProfileError(f"Cannot write the output: {error.strerror}.") from None
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -39,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", help="profile a program and its children", usage="%(prog)s [options] -- COMMAND")
     run.add_argument("-o", "--output", metavar="PATH", help="write a .kprof file; else the report goes to stderr")
-    run.add_argument("-c", "--components", help="components and presets, as in -c=+peak_rss")
+    run.add_argument("-c", "--components", help="components and presets, as in -c=-lines,+peak_rss")
     run.add_argument("-n", "--name", help="the profile's name")
     run.add_argument("--filter", metavar="REGEX", help="keep only the regions and kernels whose label matches")
     run.add_argument("--log", action="store_true", default=None, help="print each event to stderr as it happens")
@@ -113,7 +117,10 @@ def _report(options: argparse.Namespace) -> str:
 def _export(options: argparse.Namespace) -> None:
     from gpuprof_nb.api.loading import load
 
-    load(options.file).export(options.out, options.format)
+    profile = load(options.file)
+    if os.path.isfile(options.out) and os.path.samefile(os.path.expanduser(options.file), options.out):
+        raise ProfileError(f"The export would replace {options.file}, which it is made from. Give it another name.")
+    profile.export(options.out, options.format)
 
 
 def _percent(text: str) -> float:

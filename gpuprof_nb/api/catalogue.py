@@ -18,7 +18,9 @@ def components() -> pd.DataFrame:
     for name, kind in registry.COMPONENTS.items():
         component = kind(session)
         reason = native.missing or component.unavailable() or ""
-        rows.append((name, not reason, reason[:1].upper() + reason[1:], component.description))
+        if reason.partition(" ")[0].isalpha():  # a name such as mpi4py keeps its case
+            reason = reason[0].upper() + reason[1:]
+        rows.append((name, not reason, reason, component.description))
     return pd.DataFrame(rows, columns=["name", "available", "reason", "description"])
 
 

@@ -120,9 +120,11 @@ def _by_suffix(path: Path) -> str:
     suffix = {".gz": ".json", ".htm": ".html"}.get(path.suffix.lower(), path.suffix.lower())
     if path.suffix.lower() == ".gz" and Path(path.stem).suffix.lower() not in ("", ".json"):
         raise BadValueError(_ONLY_CHROME)
+    if suffix == ".kprof":
+        raise BadValueError("A .kprof file is not an export. Write it with save(), as in kp.load(file).save(path).")
     for name, known in SUFFIXES.items():
         if suffix == known and suffix:
             return name
     raise BadValueError(
-        f"Cannot tell a format from the name {path.name!r}. Give format= one of: {', '.join(SUFFIXES)}."
+        f"Cannot tell a format from the name {path.name!r}. Give the format, one of: {', '.join(SUFFIXES)}."
     )

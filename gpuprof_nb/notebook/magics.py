@@ -25,6 +25,7 @@ class KprofileMagics(magic.Magics):
 
         Shows which line launched which kernel, what was copied and what was allocated.
         """
+        __tracebackhide__ = True
         if cell is None:
             flags, statement = options.split(line)
             if not statement:

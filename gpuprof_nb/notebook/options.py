@@ -76,6 +76,8 @@ def split(line: str) -> tuple[list[str], str]:
         if option == "--":
             break
         flag = option.partition("=")[0] if option.startswith("--") else option[:2]
+        if flag in ("-h", "--help"):
+            raise UsageError(PARSER.format_help().removeprefix("usage: "))
         if flag not in TAKES_VALUE:
             raise UsageError(unknown("option", flag, TAKES_VALUE))
         if not TAKES_VALUE[flag] and not flag.startswith("--") and option[2:]:

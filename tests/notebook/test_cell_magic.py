@@ -120,6 +120,7 @@ def test_the_options(notebook, tmp_path):
         ("-c gpu_trce", "Did you mean 'gpu_trace'?"),
         ("--warmpu 2", "Did you mean '--warmup'?"),
         ("-z", "Unknown option '-z'"),
+        ("--help", "show no report"),
         ("-c", "expected one argument"),
         ("-c ''", "No component is named"),
         ("-o 1x", "not a variable's name"),

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 import gpuprof_nb as kp
@@ -21,6 +24,32 @@ def test_report_and_export(tmp_path, capsys):
 def test_bad_input_is_a_message_and_status_2(arguments, capsys):
     assert main(arguments) == 2
     assert capsys.readouterr().err.startswith("gpuprof-nb: ")
+
+
+@pytest.mark.parametrize(("flags", "said"), [([], "save()"), (["--format", "txt"], "would replace")])
+def test_an_export_never_replaces_its_own_input(tmp_path, capsys, flags, said):
+    saved = tmp_path / "yax.kprof"
+    replay("yax").save(saved)
+    before, out = saved.read_bytes(), saved if flags else tmp_path / "other.kprof"
+    assert main(["export", str(saved), str(out), *flags]) == 2
+    assert said in capsys.readouterr().err
+    assert saved.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("redirect", "status", "said"),
+    [(">/dev/full", 2, "gpuprof-nb: Cannot write the output: No space left on device.\n"), (">&-", 0, "")],
+)
+def test_output_that_cannot_be_written_gives_no_traceback(redirect, status, said):
+    command = ["sh", "-c", f'"$0" -m gpuprof_nb kokkos-library {redirect}', sys.executable]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (status, said)
+
+
+def test_a_reason_keeps_the_case_of_a_package(monkeypatch):
+    monkeypatch.delitem(sys.modules, "mpi4py", raising=False)
+    monkeypatch.setattr("gpuprof_nb.record.components.mpi.find_spec", lambda _: None)
+    assert kp.components().set_index("name").reason["mpi"] == "mpi4py is not installed."
 
 
 def test_avail_gives_reasons_and_origins(notebook, monkeypatch, capsys):

@@ -141,7 +141,7 @@ def test_work_from_before_the_start_gets_no_negative_time(tmp_path):
 
 @pytest.mark.parametrize("name", ["a", "a.kprof", "a.csv.gz"])
 def test_a_name_that_tells_no_format(name, tmp_path):
-    with pytest.raises(kp.ProfileError, match=r"format=|\.json\.gz"):
+    with pytest.raises(kp.ProfileError, match=r"Give the format|save\(\)|\.json\.gz"):
         replay("healthy_fast").export(tmp_path / name)
 
 
