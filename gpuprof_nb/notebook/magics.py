@@ -31,7 +31,11 @@ class KprofileMagics(magic.Magics):
             if not statement:
                 raise UsageError("%kprofile needs a statement after it. For a whole cell, use %%kprofile.")
             path, number = self._place(line)
-            body = self.shell.compile.ast_parse("\n" * (number - 1) + self.shell.transform_cell(statement), path).body
+            source = "\n" * (number - 1) + self.shell.transform_cell(statement)
+            try:
+                body = self.shell.compile.ast_parse(source, path).body
+            except SyntaxError as error:
+                raise UsageError(f"Cannot read {statement!r} as Python: {error.msg}.") from None
             module = ast.Module(transform.wrap(body, " ".join(flags), number, "last_expr"), [])
         else:
             typed = f"%%kprofile {line}\n{cell}"

@@ -138,6 +138,13 @@ def test_bad_options_stop_the_cell_before_it_runs(notebook, options, said):
     assert "Traceback" not in notebook.output
 
 
+@pytest.mark.parametrize(("statement", "said"), [("1 +", "Cannot read '1 +' as Python"), ("1 / 0", "division by zero")])
+def test_a_bad_statement_shows_none_of_our_frames(notebook, statement, said):
+    assert not notebook.attempt(f"%kprofile -q {statement}").success
+    assert said in notebook.output
+    assert "magics.py" not in notebook.output
+
+
 @pytest.mark.parametrize("broken", ["gpuprof_nb.api.recorder.decode", "gpuprof_nb.api.result.Profile.show"])
 def test_a_failure_of_ours_costs_neither_the_result_nor_the_exception(notebook, monkeypatch, broken):
     monkeypatch.setattr(broken, lambda *_: {}["our fault"])
