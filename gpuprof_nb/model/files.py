@@ -17,6 +17,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 def as_path(path: PathLike) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise BadTypeError(f"Expected a path, not {type(path).__name__}.")
+    if not os.fspath(path):  # as from an unset variable; Path would make it the working folder
+        raise BadValueError("The path is empty.")
     if "\0" in os.fspath(path):
         raise BadValueError(f"{os.fspath(path)!r} holds a null character, which no path can.")
     return Path(os.path.expanduser(path))

@@ -254,6 +254,7 @@ def test_without_native_code_annotations_run_and_files_open_but_recording_is_ref
         "try: kp.profile()\nexcept kp.ProfileError as error: print(error)"
     )
     assert said.startswith("saved\nThe native collector did not load")
+    assert "found the source folder" in said
 
 
 def test_the_native_code_leaves_the_choice_of_libstdcxx_to_the_program():

@@ -76,6 +76,9 @@ def test_paths_that_cannot_work(tmp_path):
     for path, said in ((tmp_path, "folder"), (tmp_path / "no" / "x", "no folder"), (3, "Expected a path")):
         with pytest.raises(kp.ProfileError, match=said):
             replay("healthy_fast").save(path)
+    for use in (kp.load, lambda path: replay("yax").export(path, "timemory")):
+        with pytest.raises(kp.ProfileError, match="path is empty"):
+            use("")
     with pytest.raises(FileNotFoundError, match="no file"):
         kp.load(tmp_path / "missing.kprof")
     with pytest.raises(kp.ProfileError, match="directory"):
