@@ -127,6 +127,22 @@ def test_everything_that_lasts_over_a_cut(folded, tmp_path_factory):
     assert profile.allocations().query("end_s != end_s").bytes.tolist() == [survivor.nbytes]
 
 
+def test_a_label_that_comes_after_the_cut_names_the_copy_before_it(folded, tmp_path_factory):
+    with stand_in_gpu(tmp_path_factory.getbasetemp()) as gpu:
+        recording = Recording(components="-cuda_event")
+        recording.start(sys._getframe())
+        for step in range(90):
+            array = np.empty(8)  # at the last one's address
+            gpu.download(array.ctypes.data, 8, 0, gpu.now(), gpu.now() + 1000)
+            for _ in range(20):
+                kp.mark("between")
+            if step % 3:
+                kp.label(array, f"kind {step % 3}")
+            del array
+        raw = recording.stop()
+    assert folded(raw).copies().groupby("label")["count"].sum().to_dict() == {"": 30, "kind 1": 30, "kind 2": 30}
+
+
 def test_a_cut_does_not_part_the_drivers_record_of_a_block_from_kokkoss():
     rows = np.zeros(2, layout.RECORD)
     rows["kind"], rows["variant"], rows["start_ns"] = Kind.ALLOC, [Allocator.DRIVER, Allocator.KOKKOS], [10, 20]

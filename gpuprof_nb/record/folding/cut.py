@@ -105,6 +105,8 @@ class _Cutter:
         before, after = _neighbours(block_key(events), time_ns)
         self._carry_lives(rows, is_new, after, _holds_any(time_ns, lookup(time_ns, after, NEVER), copies_ns))
         self.carried[rows[~is_new & ~lookup(is_new, before, False) & (events["b"] > 0)]] = True
+        alive = is_new & self.in_window[rows] & self.carried[rows] & (events["variant"] != Allocator.DRIVER)
+        ends_ns = pd.Series(lookup(time_ns, after, NEVER)[alive]).groupby(events["a"][alive]).max()
 
         rows, events = self._of_kind(Kind.LABEL, Kind.UNLABEL)
         time_ns = events["start_ns"]
@@ -113,6 +115,9 @@ class _Cutter:
         wanted = _holds_any(lookup(time_ns, before, 0), lookup(time_ns, after, NEVER), copies_ns)
         wanted |= (events["variant"] & LabelFlag.EARLIER) != 0
         self._carry_lives(rows, events["kind"] == Kind.LABEL, after, wanted)
+        # So the window also needs those that come after it, for the arrays that it leaves alive.
+        is_known = time_ns <= ends_ns.reindex(events["a"], fill_value=0).to_numpy()
+        self.in_window[rows] |= (events["kind"] == Kind.LABEL) & is_known
 
         rows, levels = self._of_kind(Kind.POOL_LEVEL)
         after = _neighbours(levels["unit"], levels["start_ns"])[1]
