@@ -171,6 +171,13 @@ def test_other_output_is_not_taken_for_an_object(load_all, printed):
     assert f"objects is not a row, and was skipped: line {line} " in profile.warnings[0]
 
 
+def test_the_last_piece_of_a_refilled_rule_is_not_taken_for_a_windows_width(load_all):
+    title, width = "Event Count Time (sec) Flop --- Global ---", len(ROW) - 1
+    (profile,) = load_all(f"{title} {'-' * 9}\n{'-' * width}\n{ROW}")
+    assert only(profile.tree(), label="MatMult").flop_rate == 1468e6
+    assert not any("cut off at the right" in each for each in profile.warnings)
+
+
 def test_rates_where_later_versions_have_flops_are_not_read_as_flops(load_all):
     (profile,) = load_all(f"Event Count Time (sec) Flops/sec --- Global ---\n{RULE}\n{ROW}")
     assert math.isnan(only(profile.tree(), label="MatMult", flop_rate=1468e6).flops)

@@ -86,7 +86,9 @@ def read_events(text: str, start: int, end: int, names: dict[int, str]) -> Event
 def _cropped(text: str, start: int, end: int) -> list[int]:
     """The ends of the lines that a pager or a window cut off. Then they are as long as a rule, and none is longer."""
     rule = re.compile(r"^-{40,}$(\n-)?", re.M).search(text, start, end)
-    if not rule or rule[1] or "Transfer" in text[start : rule.start()]:  # wrapped, or our own style, which fills it
+    if not rule or "Transfer" in text[start : rule.start()]:  # our own style, which fills it
+        return []
+    if rule[1] or text.endswith("-\n", 0, rule.start()):  # a piece of a rule that was wrapped
         return []
     width = len(rule[0])
     # A long line of the mail around the log says nothing about it.
