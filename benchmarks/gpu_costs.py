@@ -1,12 +1,14 @@
 """What recording costs a program on a GPU, and how soon its answer comes. It needs CuPy, PyTorch and a C compiler."""
 
 import ctypes
+import os
 import re
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager, nullcontext
-from functools import cache
+from collections import defaultdict
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
@@ -15,8 +17,9 @@ from harness import (
     at_least,
     at_most,
     beside,
-    best_of,
+    in_all,
     in_new_process,
+    middle,
     print_table,
     processes,
     seconds_each,
@@ -29,7 +32,9 @@ from gpuprof_nb.analysis.findings.evidence import Evidence
 from gpuprof_nb.api import frontend
 from gpuprof_nb.record.cuda import cupti
 
-ITERATIONS = {"RawKernel": 3000, "CuPy `a + b`": 2000, "PyTorch `x + x`": 2000, "Lanczos step": 60}
+# A shared machine's speed changes within a tenth of a second, so a turn takes only about a millisecond.
+ITERATIONS = {"RawKernel": 200, "CuPy `a + b`": 120, "PyTorch `x + x`": 120, "Lanczos step": 4}
+TURNS = 80
 NONE, FLOOR, TRACE, DEFAULT = "no profiler", "CUPTI activity alone", "`gpu_trace,lines`", "the defaults"
 STACKS, MEMORY = "torch.profiler with stacks", "torch.profiler with stacks and memory"
 CALLBACK, NO_LINES = "the same with an empty callback", "`gpu_trace`"
@@ -41,6 +46,8 @@ extern "C" __global__ void long_enough() {
     for (long long start = clock64(); clock64() - start < 600000;) continue;
 }
 """
+CORES = os.sched_getaffinity(0)
+running = ExitStack()
 
 
 @cache
@@ -74,7 +81,7 @@ def loops():
 
 
 def prepare():
-    for step in loops().values():
+    for step in (*loops().values(), launcher("long_enough")):
         step()
 
 
@@ -86,8 +93,8 @@ def microseconds(step, count):
             step()
         cp.cuda.Device().synchronize()
 
-    loop(count // 10)
-    return seconds_each(loop, count, min(count, 5)) * 1e6
+    loop(count // 2)
+    return seconds_each(loop, count) * 1e6
 
 
 @cache
@@ -106,7 +113,7 @@ def torch_profiler(**options):
 
 @contextmanager
 def recording(profiler):
-    launches = sum(ITERATIONS.values())
+    launches = TURNS * sum(ITERATIONS.values())
     if profiler in (FLOOR, CALLBACK):
         minimal_collector().start(profiler == CALLBACK)
         yield
@@ -122,13 +129,52 @@ def recording(profiler):
             yield
 
 
-def launch_costs(profiler):
-    with recording(profiler):
-        found = {name: microseconds(step, ITERATIONS[name]) for name, step in loops().items()}
-        found["long"] = microseconds(launcher("long_enough"), 100)
-    if profiler == DEFAULT:
-        found["estimate"] = Evidence(kp.last()._events).overhead_s * 1e6
-    return found | {"after": microseconds(launcher("tiny"), ITERATIONS["RawKernel"])}
+def share_a_core(_):
+    """So that all loops have one speed. Threads that a profiler has started stay free."""
+    os.sched_setaffinity(0, {max(CORES)})
+
+
+def leave_the_core(_):
+    os.sched_setaffinity(0, CORES)
+
+
+def begin(profiler):
+    running.enter_context(recording(profiler))
+    prepare()
+    share_a_core(profiler)
+
+
+def end(profiler):
+    """Gives the report's estimate of its overhead, in microseconds."""
+    leave_the_core(profiler)
+    running.close()
+    return Evidence(kp.last()._events).overhead_s * 1e6 if profiler == DEFAULT else np.nan
+
+
+def one_turn(loop, _):
+    step, count = (launcher("long_enough"), 20) if loop == "long" else (loops()[loop], ITERATIONS[loop])
+    return {"": microseconds(step, count)}
+
+
+def launch_costs(pools, rounds):
+    """Microseconds an iteration, by round. Each turn is set against the unprofiled process's same turn."""
+    found = defaultdict(list)
+
+    def compare(key, loop, turns):
+        took = take_turns(pools, partial(one_turn, loop), turns, warm_up=0)
+        for name in pools:
+            found[name, key].append(middle(took[name, ""] / took[NONE, ""]) * middle(took[NONE, ""]))
+
+    for _ in range(rounds):
+        in_all(pools, begin)
+        for loop in ITERATIONS:
+            compare(loop, loop, TURNS)
+        compare("long", "long", 4)
+        found[DEFAULT, "estimate"].append(in_all(pools, end)[DEFAULT])
+        in_all(pools, share_a_core)
+        compare("after", "RawKernel", TURNS)
+        in_all(pools, leave_the_core)
+    return {key: np.array(values) for key, values in found.items()}
 
 
 def event_costs(profiler):
@@ -208,8 +254,8 @@ def launch_rows(took):
     yield from per_loop(f"Added by {TRACE}, over {STACKS}", 0.6, TRACE, STACKS)
     yield from per_loop(f"The same, over {FLOOR}", 1.3, TRACE, FLOOR)
     yield from per_loop(f"Added by {DEFAULT}, over {MEMORY}", 0.9, DEFAULT, MEMORY)
-    # Each loop has a tenth more iterations, to warm up.
-    measured = 1.1 * sum(count * added(took, DEFAULT, loop) for loop, count in ITERATIONS.items())
+    # A turn has half as many iterations again, to warm up.
+    measured = 1.5 * TURNS * sum(count * added(took, DEFAULT, loop) for loop, count in ITERATIONS.items())
     yield beside("The report's estimate of its overhead, over the measured", took[DEFAULT, "estimate"] / measured)
     yield at_most(f"Kernels of {np.median(took[NONE, 'long']):.0f} µs, % slower", 1, slower(DEFAULT, "long"))
     yield beside(f"… under {FLOOR}", slower(FLOOR, "long"))
@@ -252,7 +298,7 @@ def added(took, profiler, loop):
 
 def measure_launches(rounds):
     with processes(PROFILERS, prepare) as pools:
-        took = best_of(take_turns(pools, launch_costs, rounds), 5)
+        took = launch_costs(pools, rounds)
         print_table(
             ["Microseconds per iteration", *ITERATIONS],
             [

@@ -35,22 +35,21 @@ def take_turns(pools, measure, rounds, warm_up=1):
     return {key: np.array(values[warm_up:]) for key, values in found.items()}
 
 
-def best_of(took, rounds):
-    """A shared machine slows whole rounds, and by more than any profiler does. So of every few, the best counts."""
-    return {
-        key: np.array([each.min() for each in np.array_split(values, max(len(values) // rounds, 1))])
-        for key, values in took.items()
-    }
+def in_all(pools, function):
+    """`function(name)`, in all processes at once."""
+    return {name: each.result() for name, each in [(name, pool.submit(function, name)) for name, pool in pools.items()]}
 
 
-def seconds_each(loop, count, batches=5):
-    """In the best of a few batches. `loop(n)` runs n iterations."""
-    took = []
-    for _ in range(batches):
-        began = time.perf_counter()
-        loop(count // batches)
-        took.append((time.perf_counter() - began) / (count // batches))
-    return min(took)
+def middle(values):
+    """The mean of the middle half."""
+    return np.sort(values)[len(values) // 4 : len(values) - len(values) // 4].mean()
+
+
+def seconds_each(loop, count):
+    """`loop(n)` runs n iterations."""
+    began = time.perf_counter()
+    loop(count)
+    return (time.perf_counter() - began) / count
 
 
 def spread(values, digits=2):

@@ -9,7 +9,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
-from harness import at_most, beside, best_of, print_table, processes, seconds_each, spread, take_turns
+from harness import at_most, beside, print_table, processes, seconds_each, spread, take_turns
 
 import gpuprof_nb as kp
 
@@ -58,11 +58,20 @@ def recording(profiler):
 def nanoseconds(profiler):
     found = {}
     for name, loop in LOOPS.items():
-        count = 500_000 if loop is python_loop else 100_000
-        found[f"{name}, before"] = seconds_each(loop, count) * 1e9  # processes differ by more than the targets
+        # Short, and one straight after the other, as a shared machine's speed changes within a tenth of a second.
+        count = 100_000 if loop is python_loop else 20_000
+        found[f"{name}, before"] = seconds_each(loop, count) * 1e9
         with recording(profiler):
             found[name] = seconds_each(loop, count) * 1e9
     return found
+
+
+def late_in_a_cell(_):
+    """Percent slower, once the sampler has reached its lowest rate."""
+    with kp.profile():
+        python_loop(7_000_000)
+        profiled_s = seconds_each(python_loop, 100_000)
+    return {"": 100 * (profiled_s / seconds_each(python_loop, 100_000) - 1)}
 
 
 def worst_share_error(_):
@@ -90,7 +99,8 @@ def load_seconds(statement):
 def measure(rounds):
     peers = [name for name in PEERS if find_spec(name)]
     with processes(["none", "wall_clock", "default", *peers]) as pools:
-        took = best_of(take_turns(pools, nanoseconds, rounds), 5)
+        took = take_turns(pools, nanoseconds, 6 * rounds)
+        late = take_turns({"": pools["default"]}, late_in_a_cell, 3 * rounds, warm_up=0)["", ""]
         errors = take_turns({"": pools["default"]}, worst_share_error, rounds)["", ""]
     statements = "shell.run_line_magic('load_ext', 'gpuprof_nb')", "import bokeh.plotting"
     ours, bokeh = np.array([[load_seconds(each) for each in statements] for _ in range(min(rounds, 5))]).T
@@ -109,6 +119,7 @@ def measure(rounds):
         beside("… under the defaults, before any use of a GPU", region_ratio("default")),
         at_most("… when not recording", 1, region_ratio("none")),
         at_most("A pure Python loop under the defaults, % slower", 3, slower("default", "Python loop"), 1),
+        at_most("… after a cell's first half second", 3, late, 1),
         *against_peers("Python loop"),
         beside("… under no profiler: the noise", slower("none", "Python loop"), 1),
         at_most("Lines that take 10, 30 and 60%: the worst error in points", 5, errors, 1),
