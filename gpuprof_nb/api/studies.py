@@ -1,7 +1,7 @@
 """`kp.compare()` and `kp.scaling()`."""
 
-import math
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from numbers import Real
@@ -108,7 +108,7 @@ def check_sizes(sizes: list[Any]) -> None:
     for size in sizes:
         if not isinstance(size, Real) or isinstance(size, bool):
             raise BadTypeError(f"A size must be a number, not {size!r}.")
-        if not 0 < float(size) < math.inf:
+        if size <= 0 or not size <= sys.float_info.max:
             raise BadValueError(f"A size must be above 0 and finite, not {size}.")
     if len(set(sizes)) < 2:
         raise BadValueError("Growth needs at least two different sizes, and a constant part needs three.")

@@ -87,6 +87,8 @@ def test_a_sweep_that_fails_keeps_the_sizes_before():
     [
         (lambda: kp.sweep(print, [1, 1]), "two different sizes"),
         (lambda: kp.sweep(print, [0, 1]), "above 0"),
+        (lambda: kp.sweep(print, [1, 10**400]), "finite"),
+        (lambda: kp.sweep(print, [1, np.nan]), "finite"),
         (lambda: kp.sweep(print, ["a", "b"]), "must be a number"),
         (lambda: kp.sweep(print, 5), "some sizes"),
         (lambda: kp.sweep(print, [1, 2], repeats=0), "repeats"),
