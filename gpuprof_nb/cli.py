@@ -28,6 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _say(text: str) -> None:
     if sys.stdout is None:  # closed, as with `>&-`
         return
+    if not "µ".encode(sys.stdout.encoding, "ignore"):
+        text = text.replace("µ", "u")
     try:
         print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding), flush=True)
     except OSError as error:

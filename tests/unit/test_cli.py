@@ -46,6 +46,14 @@ def test_output_that_cannot_be_written_gives_no_traceback(redirect, status, said
     assert (done.returncode, done.stderr) == (status, said)
 
 
+def test_microseconds_keep_their_unit_in_ascii(tmp_path, monkeypatch):
+    replay("yax").save(saved := tmp_path / "yax.kprof")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    printed = subprocess.check_output([sys.executable, "-m", "gpuprof_nb", "report", saved], text=True)
+    assert printed.count(" us") == replay("yax").text().replace("µ", "u").count(" us") > 0
+    assert "?s" not in printed
+
+
 def test_a_reason_keeps_the_case_of_a_package(monkeypatch):
     monkeypatch.delitem(sys.modules, "mpi4py", raising=False)
     monkeypatch.setattr("gpuprof_nb.record.components.mpi.find_spec", lambda _: None)
