@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuprof_nb.analysis.groups import sum_by
-from gpuprof_nb.analysis.schedule import Steps
+from gpuprof_nb.analysis.steps import Steps
 from gpuprof_nb.model.schema import BEFORE, CallKind
 from gpuprof_nb.model.table import Bools, Floats
 

@@ -12,7 +12,8 @@ from gpuprof_nb.analysis.findings.finding import Place
 from gpuprof_nb.analysis.groups import NS, counts_of, factorize, sum_by
 from gpuprof_nb.analysis.intervals import Coverage
 from gpuprof_nb.analysis.places import Places
-from gpuprof_nb.analysis.schedule import Schedule, Steps
+from gpuprof_nb.analysis.schedule import Schedule
+from gpuprof_nb.analysis.steps import Steps
 from gpuprof_nb.model.blocks import from_blocks, picked, positions, row_blocks
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 
