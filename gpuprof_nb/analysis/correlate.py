@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuprof_nb.analysis.groups import NS, counted, factorize, nearest, sum_by
+from gpuprof_nb.analysis.groups import NS, counted, counts_of, factorize, nearest, sum_by
 from gpuprof_nb.analysis.intervals import Coverage
 from gpuprof_nb.analysis.kernel_names import shorten_all
 from gpuprof_nb.analysis.waits import CallCosts, is_transfer, split_calls
-from gpuprof_nb.model.blocks import by_row, picked
+from gpuprof_nb.model.blocks import by_row, compacted, picked
 from gpuprof_nb.model.schema import CallKind, Direction, OperationKind
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup, lookup_column
 from gpuprof_nb.model.trace import Trace
@@ -93,14 +93,14 @@ class Correlated:
             else f"copy {Direction(direction).name.lower()} {name}".strip()
             for kind, direction, name in zip(ran.kind[first], ran.direction[first], names, strict=True)
         ]
-        return by_row(np.asarray, which, dtype=np.int32), labels
+        return compacted(which, np.int32), labels
 
     @cached_property
     def sampled_ns(self) -> Floats:
         """Host time by stack outside driver calls. Those are timed exactly, and the sampler skips them."""
         samples, calls = self.trace.samples, self.trace.calls
         outside = samples.end_ns - samples.start_ns
-        for thread in calls.thread[factorize(calls.thread)[1]]:
+        for thread in counts_of(calls.thread)[0]:
             own, sampled = (calls.thread == thread) & ~calls.borrowed, samples.thread == thread
             in_driver = Coverage(picked(calls.start_ns, own), picked(calls.end_ns, own))
             outside[sampled] -= in_driver.within(samples.start_ns[sampled], samples.end_ns[sampled])

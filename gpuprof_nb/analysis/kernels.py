@@ -36,8 +36,8 @@ def _labelled(events: Correlated, block_of_op: Ints) -> dict[str, Any]:
 
     launches = sum_by(group, in_blocks("launches", block_of_kernel, 1), count)
     # Kokkos runs some kernels as a memset. A label with no launches gets the time of those.
-    kernel_ns = in_blocks("kernel_ns", block_of_kernel, events.op_ns)
-    any_ns = in_blocks("operation_ns", block_of_op, events.op_ns)
+    op_ns = events.op_ns
+    kernel_ns, any_ns = in_blocks("kernel_ns", block_of_kernel, op_ns), in_blocks("operation_ns", block_of_op, op_ns)
     by_cupti = sum_by(group, any_ns, count) > 0
     # With CUPTI on, a block that launched nothing ran on the host.
     by_events = (sum_by(group, ~np.isnan(spans.event_ns[blocks]), count) > 0) & (not events.traced)

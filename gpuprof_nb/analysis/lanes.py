@@ -143,8 +143,7 @@ def _lines_run(events: Correlated, thread: int, line_of_frame: Ints) -> _Runs:
     ]
     time, line = (np.concatenate(each) for each in zip(*parts, strict=True))
     del parts
-    changes = np.append(True, line[1:] != line[:-1])[: len(line)]
-    time, line = picked(time, changes), picked(line, changes)
+    time, line = _without_repeats(time, line)
     runs = line[:-1] != NONE
     return picked(time[:-1], runs), picked(time[1:], runs), picked(line[:-1], runs)
 
@@ -165,8 +164,12 @@ def _changes(seen: _Runs, timed: _Runs, since_ns: int, until_ns: int) -> tuple[I
     for begins, ends, lines in sources:
         last = np.searchsorted(begins, time, side="right") - 1
         line = np.where(time < lookup(ends, last, BEFORE), lookup(lines, last, NONE), line)
+    return _without_repeats(time, line)
+
+
+def _without_repeats(time: Ints, line: Ints) -> tuple[Ints, Ints]:
     changes = np.append(True, line[1:] != line[:-1])[: len(line)]
-    return time[changes], line[changes]
+    return picked(time, changes), picked(line, changes)
 
 
 def _stream_lanes(events: Correlated) -> Iterator[Lane]:

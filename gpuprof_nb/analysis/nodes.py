@@ -8,7 +8,7 @@ import pandas as pd
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.frames import data_frame
 from gpuprof_nb.analysis.groups import any_by, by_level, depths, factorize, nearest
-from gpuprof_nb.model.blocks import by_row, picked
+from gpuprof_nb.model.blocks import by_row, compacted, picked
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 
 # A push_region in a loop with no pop nests without end. What lies deeper stays in its ancestor.
@@ -54,7 +54,7 @@ class Nodes:
             kinds[each] = "kernel"
         node = np.full(len(parent), NONE, np.int32)
         node[shown] = self.add(picked(parent, shown), picked(which, shown), labels, kinds)
-        return by_row(np.asarray, node)
+        return compacted(node)
 
     def with_children(self, own: Floats) -> Floats:
         """NaN only where a node and all below it are."""

@@ -23,6 +23,10 @@ def durations(work: Callable[..., Floats], *columns: NDArray[Any]) -> Floats:
     return by_row(work, *columns, dtype=np.float32)
 
 
+def less(ns: Floats, saved_ns: Floats) -> Floats:
+    return durations(lambda own, saved: np.maximum(own - saved, 0), ns, saved_ns)
+
+
 def total_ns(durations_ns: Floats) -> float:
     return float(durations_ns.sum(dtype=np.float64))
 
@@ -51,17 +55,17 @@ class Schedule:
         return float(wall_ns) + total_ns(self.after_ns)
 
     def less_host(self, saved_ns: Floats) -> "Schedule":
-        return replace(self, host_ns=durations(_less, self.host_ns, saved_ns))
+        return replace(self, host_ns=less(self.host_ns, saved_ns))
 
     def less_around(self, saved_ns: Floats) -> "Schedule":
         """What a step's own host time cannot give comes from the next: a call has costs on both sides."""
-        owed_ns = np.roll(durations(_less, saved_ns, self.host_ns), 1)
+        owed_ns = np.roll(less(saved_ns, self.host_ns), 1)
         owed_ns[0] = 0
         owed_ns += saved_ns
         return self.less_host(owed_ns)
 
     def less_gpu(self, saved_ns: Floats) -> "Schedule":
-        return replace(self, gpu_ns=durations(_less, self.gpu_ns, saved_ns))
+        return replace(self, gpu_ns=less(self.gpu_ns, saved_ns))
 
     def without(self, steps: Ints) -> "Schedule":
         """These neither block nor give the GPU work. The host time before them stays."""
@@ -70,7 +74,3 @@ class Schedule:
         return (
             Schedule(self.host_ns, self.gpu_ns * kept, self.blocks & kept, self.after_ns * kept) if len(steps) else self
         )
-
-
-def _less(ns: Floats, saved_ns: Floats) -> Floats:
-    return np.maximum(ns - saved_ns, 0)

@@ -16,12 +16,12 @@ from gpuprof_nb.model.schema import Direction
 
 def summary(events: Correlated) -> dict[str, Any]:
     info, ran = events.trace.info, events.trace.operations
-    transfer = is_transfer(ran)
+    transfer, op_ns = is_transfer(ran), events.op_ns
     gpu = {
         "device_busy_s": Coverage(ran.start_ns, ran.end_ns).total * NS,
-        "kernel_s": int(events.op_ns.sum(where=events.op_is_kernel)) * NS,
+        "kernel_s": int(op_ns.sum(where=events.op_is_kernel)) * NS,
         "kernel_count": int(events.op_is_kernel.sum()),
-        "transfer_s": int(events.op_ns[transfer].sum()) * NS,
+        "transfer_s": int(op_ns[transfer].sum()) * NS,
         "transfer_host_s": float(events.transfer_host_ns.sum()) * NS,
         "wait_s": int(events.call_costs.wait_ns.sum()) * NS,
         "h2d_bytes": int(ran.bytes[transfer & (ran.direction == Direction.H2D)].sum()),

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuprof_nb.analysis.groups import any_by, extreme_by
 from gpuprof_nb.analysis.intervals import Coverage
-from gpuprof_nb.model.blocks import by_row, order_of, picked
+from gpuprof_nb.model.blocks import by_row, compacted, order_of, picked
 from gpuprof_nb.model.schema import NEVER, CallKind, Direction, OperationKind, Operations
 from gpuprof_nb.model.table import NONE, Bools, Ints, lookup
 from gpuprof_nb.model.trace import Trace
@@ -65,7 +65,7 @@ def split_calls(trace: Trace, site: Ints, usual_launch_ns: int | None = None) ->
     transfer_ns = by_row(
         lambda own, start, end, wait: own * (end - start - wait), transfers | completes, start, end, wait
     )
-    return CallCosts(by_row(np.asarray, wait), transfer_ns, completes, usual_launch_ns)
+    return CallCosts(compacted(wait), transfer_ns, completes, usual_launch_ns)
 
 
 def _pending_work(trace: Trace) -> Coverage:

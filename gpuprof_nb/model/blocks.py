@@ -63,6 +63,11 @@ def by_row(work: Callable[..., NDArray[Any]], *columns: NDArray[Any], dtype: DTy
     return from_blocks(lambda block: work(*(each[block] for each in columns)), rows, dtype)
 
 
+def compacted(values: NDArray[Any], dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """A read-only copy to keep, which takes no memory if all its values are the same."""
+    return by_row(np.asarray, values, dtype=dtype)
+
+
 def picked(values: NDArray[Any], rows: NDArray[Any] | slice) -> NDArray[Any]:
     """`values[rows]`, which is not a copy if it need not be."""
     if isinstance(rows, slice):

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuprof_nb.analysis.findings.evidence import Evidence
 from gpuprof_nb.analysis.groups import sum_by
-from gpuprof_nb.analysis.schedule import Schedule, durations
+from gpuprof_nb.analysis.schedule import Schedule, less
 from gpuprof_nb.model.schema import Direction
 from gpuprof_nb.model.table import NONE, Floats, Ints, lookup
 
@@ -75,7 +75,7 @@ class Traffic:
         queues = steps[~seen.recorded.blocks[steps]]
         saved_ns[queues] += seen.steps.in_driver_ns[queues]
         # What the profiler added has been taken off already.
-        saved_ns = durations(lambda saved, added: np.maximum(saved - added, 0), saved_ns, seen.added_ns)
+        saved_ns = less(saved_ns, seen.added_ns)
         return lambda schedule: schedule.without(steps).less_around(saved_ns)
 
     def host_block(self, rows: Ints) -> Ints:
