@@ -1,6 +1,8 @@
-"""The errors that the package raises on purpose."""
+"""The errors that the package raises on purpose, and helpers for checking arguments."""
 
+import math
 from collections.abc import Iterable
+from typing import SupportsFloat, cast
 
 
 class ProfileError(Exception):
@@ -43,3 +45,11 @@ def one_of(what: str, given: object, choices: Iterable[str]) -> str:
     if not isinstance(given, str) or given not in names:
         raise BadValueError(unknown(what, given, names))
     return given
+
+
+def as_float(number: SupportsFloat) -> float:
+    """An integer too large for a float counts as infinite, so that the caller's own check can refuse it."""
+    try:
+        return float(number)
+    except OverflowError:
+        return -math.inf if cast(int, number) < 0 else math.inf

@@ -1,7 +1,7 @@
 """`kp.compare()` and `kp.scaling()`."""
 
+import math
 import os
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from numbers import Real
@@ -15,7 +15,7 @@ from gpuprof_nb.api import frontend
 from gpuprof_nb.api.loading import load
 from gpuprof_nb.api.report import bundle
 from gpuprof_nb.api.result import Profile
-from gpuprof_nb.errors import BadTypeError, BadValueError
+from gpuprof_nb.errors import BadTypeError, BadValueError, as_float
 from gpuprof_nb.views import text
 from gpuprof_nb.views.comparison import comparison_study
 from gpuprof_nb.views.scaling import crossover_study, scaling_study
@@ -108,7 +108,7 @@ def check_sizes(sizes: list[Any]) -> None:
     for size in sizes:
         if not isinstance(size, Real) or isinstance(size, bool):
             raise BadTypeError(f"A size must be a number, not {size!r}.")
-        if size <= 0 or not size <= sys.float_info.max:
+        if not 0 < as_float(size) < math.inf:
             raise BadValueError(f"A size must be above 0 and finite, not {size}.")
     if len(set(sizes)) < 2:
         raise BadValueError("Growth needs at least two different sizes, and a constant part needs three.")

@@ -2,7 +2,7 @@
 
 import math
 
-from gpuprof_nb.errors import BadTypeError, BadValueError
+from gpuprof_nb.errors import BadTypeError, BadValueError, as_float
 
 
 def check_label(label: object) -> str:
@@ -20,7 +20,7 @@ def check_amount(name: str, amount: object) -> float:
         or getattr(amount, "ndim", 0) != 0
     ):
         raise BadTypeError(f"{name} must be a number on the host, not {type(amount).__name__}.")
-    number = float(amount)
+    number = as_float(amount)
     if not 0 <= number < math.inf:
         raise BadValueError(f"{name} must be finite and not negative, not {amount!r}.")
     return number

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Real
 
 from gpuprof_nb.analysis import units
-from gpuprof_nb.errors import BadTypeError, BadValueError
+from gpuprof_nb.errors import BadTypeError, BadValueError, as_float
 from gpuprof_nb.model.trace import Trace
 
 
@@ -22,13 +22,13 @@ class Window:
     @classmethod
     def between(cls, trace: Trace, start_s: float | None, end_s: float | None) -> "Window":
         for name, value in (("start_s", start_s), ("end_s", end_s)):
-            if value is not None and (not isinstance(value, Real) or math.isnan(value)):
+            if value is not None and (not isinstance(value, Real) or math.isnan(as_float(value))):
                 raise BadTypeError(f"{name} must be a number of seconds, not {value!r}.")
         if start_s is not None and end_s is not None and start_s >= end_s:
             raise BadValueError(f"start_s ({start_s}) must be less than end_s ({end_s}).")
         wall_ns = cls.whole(trace).end_ns
-        start_ns = 0 if start_s is None else max(start_s * 1e9, 0)
-        end_ns = wall_ns if end_s is None else min(end_s * 1e9, wall_ns)
+        start_ns = 0 if start_s is None else max(as_float(start_s) * 1e9, 0)
+        end_ns = wall_ns if end_s is None else min(as_float(end_s) * 1e9, wall_ns)
         if start_ns >= end_ns:
             lasted = units.duration(wall_ns / 1e9)
             raise BadValueError(f"That window lies outside the profile, which lasted {lasted}. Give it in seconds.")

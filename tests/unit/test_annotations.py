@@ -252,6 +252,7 @@ def test_labels_may_be_any_text():
         (lambda: kp.push_region(None), "must be a string"),
         (lambda: kp.kernel("k", kind="reduse"), "Did you mean 'reduce'"),
         (lambda: kp.kernel("k", flops=-1), "not negative"),
+        (lambda: kp.kernel("k", flops=10**400), "finite"),
         (lambda: kp.kernel("k", bytes="8"), "must be a number"),
         (lambda: kp.kernel("k", dtype="float33"), "dtype must name"),
         (lambda: kp.log_flops(float("nan")), "finite"),

@@ -241,6 +241,8 @@ def test_a_window_lists_its_events_as_text(capsys):
         ({"start_s": 0.02, "end_s": 0.01}, "must be less than end_s"),
         ({"start_s": 20}, "outside the profile, which lasted"),
         ({"start_s": math.inf}, "outside the profile"),
+        ({"start_s": 10**400}, "outside the profile"),
+        ({"end_s": -(10**400)}, "outside the profile"),
         ({"end_s": "1"}, "number of seconds"),
         ({"end_s": math.nan}, "number of seconds"),
     ],
