@@ -147,7 +147,7 @@ class Correlated:
             "kernels": sum_by(op_group, self.op_is_kernel, groups),
         }
         for direction in (Direction.H2D, Direction.D2H):
-            rows = np.flatnonzero((ran.kind == OperationKind.COPY) & (ran.direction == direction))
+            rows = self.transfers[ran.direction[self.transfers] == direction]
             sums[f"{direction.name.lower()}_count"] = sum_by(op_group[rows], 1, groups)
             sums[f"{direction.name.lower()}_bytes"] = sum_by(op_group[rows], ran.bytes[rows], groups)
         if not self.traced:

@@ -53,10 +53,11 @@ def counts_of(values: Ints) -> tuple[Ints, Ints]:
 def sum_by(group: Ints, values: Any, groups: int) -> Floats:
     """Rows whose group is NONE are left out."""
     values, totals = np.broadcast_to(values, len(group)), np.zeros(groups + 1)
-    if is_constant(values) and not values[0]:
+    if (is_constant(values) and not values[0]) or (is_constant(group) and group[0] == NONE):
         return totals[:-1]
     if is_constant(group):
-        group, values = group[:1], values.sum(dtype=np.float64, keepdims=True)
+        total = float(values[0]) * len(values) if is_constant(values) else values.sum(dtype=np.float64)
+        group, values = group[:1], np.array([total])
     for block in row_blocks(len(group)):
         # NONE is the last. Unlike bincount, this makes no column of `groups` for each block.
         np.add.at(totals, group[block].astype(np.intp, copy=False), values[block].astype(np.float64))
@@ -67,6 +68,8 @@ def any_by(group: Ints, chosen: Any, groups: int) -> Bools:
     """The groups that have a chosen row."""
     found = np.zeros(groups + 1, bool)
     chosen = np.broadcast_to(chosen, len(group))
+    if is_constant(group):
+        group, chosen = group[:1], (chosen[:1] if is_constant(chosen) else chosen).any(keepdims=True)
     for block in row_blocks(len(group)):
         found[group[block][chosen[block]]] = True
     return found[:-1]

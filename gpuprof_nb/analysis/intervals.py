@@ -29,7 +29,7 @@ class Coverage:
         return by_row(lambda start, end: np.maximum(self._before(end) - self._before(start), 0), start, end)
 
     def covers(self, time: Ints) -> Bools:
-        last = np.searchsorted(self.start, time, side="right") - 1
+        last = reached(self.start, time) - 1
         return (last >= 0) & (time < lookup(self.end, last, 0))
 
     @cached_property
@@ -38,9 +38,20 @@ class Coverage:
         return np.cumsum(lengths, out=lengths)
 
     def _before(self, time: Ints) -> Ints:
-        last = np.searchsorted(self.start, time, side="right") - 1
+        last = reached(self.start, time) - 1
         still_to_come = np.maximum(lookup(self.end, last, 0) - time, 0)
         return np.where(last >= 0, lookup(self._covered, last, 0) - still_to_come, 0)
+
+
+def reached(marks: Ints, time: Ints) -> Ints:
+    """How many of the sorted marks lie at or before each time."""
+    if len(time) and (time[1:] >= time[:-1]).all():
+        # Where many times lie between few marks, it is quicker to search for the marks.
+        first, last = marks.searchsorted(time[[0, -1]], side="right")
+        if last - first < len(time):
+            changes = time.searchsorted(marks[first:last])
+            return np.repeat(np.arange(first, last + 1), np.diff(changes, prepend=0, append=len(time)))
+    return marks.searchsorted(time, side="right")
 
 
 def running_maximum(values: Ints) -> Ints:

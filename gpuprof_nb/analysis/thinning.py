@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuprof_nb.analysis.groups import extreme_by, factorize
-from gpuprof_nb.analysis.intervals import Coverage
+from gpuprof_nb.analysis.intervals import Coverage, reached
 from gpuprof_nb.model.blocks import by_row, picked
 from gpuprof_nb.model.table import Bools, Floats, Ints
 
@@ -18,7 +18,7 @@ def slice_edges(start_ns: int, end_ns: int, slices: int) -> Ints:
 
 def slice_of(time_ns: Ints, edges: Ints) -> Ints:
     """Times outside the edges go to the first and the last slice."""
-    return by_row(lambda time: np.asarray(edges[1:-1].searchsorted(time, side="right")), time_ns, dtype=np.int32)
+    return by_row(lambda time: reached(edges[1:-1], time), time_ns, dtype=np.int32)
 
 
 def busy_share(start_ns: Ints, end_ns: Ints, edges: Ints) -> Floats:

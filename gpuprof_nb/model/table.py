@@ -62,9 +62,12 @@ def lookup(values: NDArray[Any], rows: Ints, missing: object) -> NDArray[Any]:
     if np.ndim(rows) != 1 or not len(values):
         return np.asarray(np.append(values, np.array([missing], dtype=values.dtype))[rows])[()]
     found = np.empty(len(rows), values.dtype)
-    source = values[:1] if is_constant(values) else np.ascontiguousarray(values)
-    for block in row_blocks(len(rows)):
-        source.take(rows[block], out=found[block], mode="clip")
+    if is_constant(values):
+        found[:] = values[:1]
+    else:
+        source = np.ascontiguousarray(values)
+        for block in row_blocks(len(rows)):
+            source.take(rows[block], out=found[block], mode="clip")
     found[(rows < 0) | (rows >= len(values))] = missing
     return found
 

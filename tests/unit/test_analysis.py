@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuprof_nb.analysis import units
-from gpuprof_nb.analysis.intervals import Coverage, union_by_group
+from gpuprof_nb.analysis.intervals import Coverage, reached, union_by_group
 from gpuprof_nb.analysis.kernel_names import shorten, shorten_all
 
 intervals = st.lists(st.tuples(st.integers(-20, 50), st.integers(0, 20), st.integers(0, 2)), max_size=12)
@@ -20,6 +20,13 @@ def test_unions_agree_with_counting_points(rows, asked, length):
     within = coverage.within(np.array([asked]), np.array([asked + length]))
     assert within[0] == len(everywhere.intersection(range(asked, asked + length)))
     assert union_by_group(group, start, start + size, 3).tolist() == list(map(len, points))
+
+
+@given(st.lists(st.integers(0, 12)), st.lists(st.integers(-2, 14)), st.booleans())
+def test_marks_are_counted_alike_for_times_in_any_order(marks, times, in_order):
+    times = sorted(times) if in_order else times
+    found = reached(np.array(sorted(marks), int), np.array(times, int))
+    assert found.tolist() == [sum(mark <= time for mark in marks) for time in times]
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,11 @@ def test_helpers_agree_with_plain_numpy(runs):
         own = [values[plain == each] for each in range(3)]
         assert sum_by(group, values, 3).tolist() == [each.sum() for each in own]
         assert any_by(group, values > 2, 3).tolist() == [(each > 2).any() for each in own]
+        twos = np.broadcast_to(2, len(plain))
+        assert sum_by(group, twos, 3).tolist() == [2 * len(each) for each in own]
+        assert any_by(group, True, 3).tolist() == [len(each) > 0 for each in own]
+        assert not any_by(group, False, 3).any()
+        assert lookup(np.broadcast_to(7, 2), group, 0).tolist() == [7 * (0 <= each < 2) for each in plain]
         assert extreme_by(np.maximum, group, values, 3, -1).tolist() == [each.max(initial=-1) for each in own]
         numbers, first = factorize(group, values % 2)
         pairs = list(zip(plain.tolist(), (values % 2).tolist(), strict=True))

@@ -53,8 +53,10 @@ def _in_tiny_window(seen: Evidence, transfers: Ints, dispatch_ns: Floats) -> Boo
         rows = slice(block.start, block.stop + _WINDOW - 1)
         gpu_ns, launches = _window_sums(seen.recorded.gpu_ns[rows]), _window_sums(kind[rows] <= CallKind.MEMSET)
         is_tiny = (gpu_ns < _LONGEST_MEAN_NS * launches) & (gpu_ns < _MOST_BUSY_SHARE * _window_sums(dispatch_ns[rows]))
-        if len(is_tiny):
-            found[rows] |= _window_sums(np.pad(is_tiny & (_window_sums(in_the_way[rows]) == 0), _WINDOW - 1)) > 0
+        if in_the_way[rows].any():
+            is_tiny &= _window_sums(in_the_way[rows]) == 0
+        if is_tiny.any():
+            found[rows] |= is_tiny.all() or _window_sums(np.pad(is_tiny, _WINDOW - 1)) > 0
     return found
 
 
