@@ -1,6 +1,8 @@
 """Processes that take turns, round after round, so that a slow spell of the machine falls on all of them."""
 
+import ctypes
 import multiprocessing
+import os
 import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
@@ -43,6 +45,24 @@ def in_all(pools, function):
 def middle(values):
     """The mean of the middle half."""
     return np.sort(values)[len(values) // 4 : len(values) - len(values) // 4].mean()
+
+
+def present_core():
+    return ctypes.CDLL(None).sched_getcpu()
+
+
+@contextmanager
+def on_core(core):
+    """A shared machine's cores differ in speed, and a thread that has waited can wake on another.
+
+    Threads that a profiler started before this stay free.
+    """
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {core})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def seconds_each(loop, count):

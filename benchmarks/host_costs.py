@@ -9,7 +9,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
-from harness import at_most, beside, print_table, processes, seconds_each, spread, take_turns
+from harness import at_most, beside, on_core, present_core, print_table, processes, seconds_each, spread, take_turns
 
 import gpuprof_nb as kp
 
@@ -55,14 +55,26 @@ def recording(profiler):
     return nullcontext() if profiler == "none" else kp.profile(profiler)
 
 
+def timed_ns(loop, count, core):
+    with on_core(core):
+        return seconds_each(loop, count) * 1e9
+
+
+def unprofiled_ns(loop, count, core):
+    """The first pass after a profile finds the caches cold, which would flatter the profiler."""
+    timed_ns(loop, count, core)
+    return timed_ns(loop, count, core)
+
+
 def nanoseconds(profiler):
     found = {}
     for name, loop in LOOPS.items():
         # Short, and one straight after the other, as a shared machine's speed changes within a tenth of a second.
         count = 100_000 if loop is python_loop else 20_000
-        found[f"{name}, before"] = seconds_each(loop, count) * 1e9
+        core = present_core()
+        found[f"{name}, before"] = unprofiled_ns(loop, count, core)
         with recording(profiler):
-            found[name] = seconds_each(loop, count) * 1e9
+            found[name] = timed_ns(loop, count, core)
     return found
 
 
@@ -70,8 +82,9 @@ def late_in_a_cell(_):
     """Percent slower, once the sampler has reached its lowest rate."""
     with kp.profile():
         python_loop(7_000_000)
-        profiled_s = seconds_each(python_loop, 100_000)
-    return {"": 100 * (profiled_s / seconds_each(python_loop, 100_000) - 1)}
+        core = present_core()
+        profiled_ns = timed_ns(python_loop, 100_000, core)
+    return {"": 100 * (profiled_ns / unprofiled_ns(python_loop, 100_000, core) - 1)}
 
 
 def worst_share_error(_):
