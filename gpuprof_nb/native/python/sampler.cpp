@@ -16,7 +16,8 @@ namespace gpuprof::sampler {
 namespace {
 
 // A short cell needs dense samples; a long one has enough at the slowest rate.
-constexpr int64_t kShortestPeriodNs = 100'000;
+// No wait is under 200 us. KVM spins through shorter ones, which can slow the program by 60%.
+constexpr int64_t kShortestPeriodNs = 300'000;
 constexpr int64_t kLongestPeriodNs = 1'000'000;
 constexpr int64_t kElapsedPerPeriod = 500;
 // A kernel has many threads that only wait. They are read at every few ticks.
@@ -46,7 +47,7 @@ public:
         if (!paused) tick();
         const int64_t mean =
             std::clamp((last_tick_ns_ - start_ns_) / kElapsedPerPeriod, kShortestPeriodNs, kLongestPeriodNs);
-        return std::uniform_int_distribution<int64_t>(mean / 2, mean * 3 / 2)(random_);
+        return std::uniform_int_distribution<int64_t>(mean * 2 / 3, mean * 4 / 3)(random_);
     }
 
     void finish() {
