@@ -121,6 +121,9 @@ def test_everything_that_lasts_over_a_cut(folded, tmp_path_factory):
             launch(b"_Z4axpyIfEvPT_")
             launch(b"_Z4axpyIdEvPT_")
         raw = recording.stop()
+    # The stand-in reports its copies several cuts late, when the samples of their staging have been added up.
+    is_staging = raw.is_of_kind(Kind.SAMPLE) & np.isin(raw.records["stack"], raw.of_kind(Kind.CALL)["stack"])
+    raw = replace(raw, records=raw.records.where(~is_staging))
     whole, profile = kp.Profile(decode(raw)), folded(raw)
     assert_same(profile, whole)
     assert profile.metadata == {"grid": 100}
