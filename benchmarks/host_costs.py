@@ -14,6 +14,8 @@ from harness import at_most, beside, on_core, present_core, print_table, process
 import gpuprof_nb as kp
 
 PEERS = ("pyinstrument", "memray")
+# Where the cost of an array goes.
+PARTS = {"-host_memory": "without `host_memory`", "-lines": "without `lines`: its records, but no stack or sampler"}
 
 
 def null_contexts(count):
@@ -111,7 +113,7 @@ def load_seconds(statement):
 
 def measure(rounds):
     peers = [name for name in PEERS if find_spec(name)]
-    with processes(["none", "wall_clock", "default", *peers]) as pools:
+    with processes(["none", "wall_clock", "default", *PARTS, *peers]) as pools:
         took = take_turns(pools, nanoseconds, 6 * rounds)
         late = take_turns({"": pools["default"]}, late_in_a_cell, 3 * rounds, warm_up=0)["", ""]
         errors = take_turns({"": pools["default"]}, worst_share_error, rounds)["", ""]
@@ -137,6 +139,7 @@ def measure(rounds):
         beside("… under no profiler: the noise", slower("none", "Python loop"), 1),
         at_most("Lines that take 10, 30 and 60%: the worst error in points", 5, errors, 1),
         at_most("Tiny NumPy arrays under the defaults, % slower", 25, slower("default", "NumPy a + a"), 1),
+        *(beside(f"… {what}", slower(name, "NumPy a + a"), 1) for name, what in PARTS.items()),
         *against_peers("NumPy a + a"),
         at_most("`%load_ext gpuprof_nb` over `import bokeh.plotting`", 0.2, ours / bokeh),
     ]
