@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from support.programs import COPIES, YAX, cells, check_yax, copies_by_line
+from support.programs import COPIES, YAX, cells, check_yax, copies_by_line, readme_cells
 from support.tables import line_with, only
 
 
@@ -55,6 +55,15 @@ def test_a_workload_agrees_with_torch_profiler(workload, cell, notebook, torch, 
     assert totals["kernel_s"] == pytest.approx(kernel_s, rel=0.05, abs=1e-6)
     assert copies_by_line(profile) == COPIES[workload, cell]
     assert profile.warnings == []
+
+
+def test_the_readmes_cells_show_their_round_trip(notebook):
+    for cell in readme_cells():
+        notebook.run(cell)
+    profile = notebook.run("kp.last()")
+    moved = copies_by_line(profile)
+    assert moved[5, "d2h"] == moved[7, "h2d"] == (100, 800_000_000)
+    assert profile.findings().rule[0] == "round_trip"
 
 
 def test_a_download_behind_kernels_is_waiting_and_not_transfer(notebook):

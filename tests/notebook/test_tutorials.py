@@ -9,6 +9,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from support.programs import readme_cells
+
 TUTORIALS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 
 
@@ -33,8 +35,7 @@ def test_a_tutorial_runs_and_shows_its_reports(path, tmp_path):
 
 
 def test_the_readmes_cells_run_on_numpy_as_it_says(notebook):
-    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
-    for cell in re.findall(r"```python\n(.*?)```", readme, re.S):
+    for cell in readme_cells():
         notebook.run(cell.replace("import cupy", "import numpy").replace("u.get()", "u.copy()"))
     assert notebook.run("kp.last().lines()").set_index("line").alloc_bytes[5] == 100 * 8_000_000
 

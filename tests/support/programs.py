@@ -12,6 +12,11 @@ def cells(workload):
     return {name: code.strip() for name, code in zip(parts[1::2], parts[2::2], strict=True)}
 
 
+def readme_cells():
+    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    return re.findall(r"```python\n(.*?)```", readme, re.S)
+
+
 # Runs with `xp` as CuPy or NumPy.
 YAX = """\
 y = kp.label(xp.empty(4096), "y")
