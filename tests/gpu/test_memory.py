@@ -41,10 +41,10 @@ def test_live_and_reserved_bytes_match_the_pool_and_nothing_counts_twice(cp):
 
 
 def test_the_pool_is_seen_to_grow_again_at_an_address_that_it_gave_back(cp):
-    pool = cp.get_default_memory_pool()
-    pool.free_all_blocks()
-    before, addresses = pool.total_bytes(), set()
-    with kp.profile() as profile:
+    # In the default pool, other tests' arrays can pin a split block with room enough.
+    pool = cp.cuda.MemoryPool()
+    before, addresses = cp.get_default_memory_pool().total_bytes(), set()
+    with cp.cuda.using_allocator(pool.malloc), kp.profile() as profile:
         for _ in range(3):
             for _ in range(100):
                 addresses.add(cp.empty(64 * MB, "u1").data.ptr)
