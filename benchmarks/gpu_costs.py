@@ -39,7 +39,8 @@ NONE, FLOOR, TRACE, DEFAULT = "no profiler", "CUPTI activity alone", "`gpu_trace
 STACKS, MEMORY = "torch.profiler with stacks", "torch.profiler with stacks and memory"
 CALLBACK, NO_LINES = "the same with an empty callback", "`gpu_trace`"
 COMPONENTS = {NO_LINES: "gpu_trace", TRACE: "gpu_trace,lines", DEFAULT: "default"}
-PROFILERS = (NONE, "no profiler again: the noise", FLOOR, CALLBACK, NO_LINES, TRACE, DEFAULT, STACKS, MEMORY)
+NOISE = "no profiler again: the noise"
+PROFILERS = (NONE, NOISE, FLOOR, CALLBACK, NO_LINES, TRACE, DEFAULT, STACKS, MEMORY)
 SOURCE = r"""
 extern "C" __global__ void tiny() {}
 extern "C" __global__ void long_enough() {
@@ -165,6 +166,10 @@ def launch_costs(pools, rounds):
         for name in pools:
             found[name, key].append(middle(took[name, ""] / took[NONE, ""]) * middle(took[NONE, ""]))
 
+    in_all(pools, share_a_core)
+    for _ in range(rounds):
+        compare("before", "RawKernel", TURNS)
+    in_all(pools, leave_the_core)
     for _ in range(rounds):
         in_all(pools, begin)
         for loop in ITERATIONS:
@@ -251,6 +256,11 @@ def launch_rows(took):
     def slower(profiler, phase):
         return 100 * added(took, profiler, phase) / took[NONE, phase]
 
+    def slower_than_before(profiler):
+        """Processes differ by a few percent for as long as they live, and this takes that out."""
+        after, before = (took[profiler, phase] / took[NONE, phase] for phase in ("after", "before"))
+        return 100 * (after / np.median(before) - 1)
+
     yield from per_loop(f"Added by {TRACE}, over {STACKS}", 0.6, TRACE, STACKS)
     yield from per_loop(f"The same, over {FLOOR}", 1.3, TRACE, FLOOR)
     yield from per_loop(f"Added by {DEFAULT}, over {MEMORY}", 0.9, DEFAULT, MEMORY)
@@ -259,7 +269,10 @@ def launch_rows(took):
     yield beside("The report's estimate of its overhead, over the measured", took[DEFAULT, "estimate"] / measured)
     yield at_most(f"Kernels of {np.median(took[NONE, 'long']):.0f} µs, % slower", 1, slower(DEFAULT, "long"))
     yield beside(f"… under {FLOOR}", slower(FLOOR, "long"))
-    yield at_most("Launches after a profile, % slower", 3, slower(DEFAULT, "after"), 1)
+    yield at_most("Launches after a profile, % slower than before the first", 3, slower_than_before(DEFAULT), 1)
+    for name in (NOISE, FLOOR, TRACE, STACKS):
+        yield beside(f"… after {name}", slower_than_before(name), 1)
+    yield beside("Launches after a profile, % slower than in a process with none", slower(DEFAULT, "after"), 1)
     yield beside("… after torch.profiler", slower(STACKS, "after"), 1)
 
 
