@@ -3,6 +3,11 @@ import pytest
 from support import chromium
 from support.lab import Lab, lab_server
 
+JUPYTERLABS_OWN = [
+    ("reading 'kernel'", "jupyterlab-manager"),  # jupyterlab_widgets 3.0, on opening any notebook with no kernel
+    ("Could not restore the debugger state", "Canceled future"),  # when a kernel stops before it answers the debugger
+]
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -23,8 +28,7 @@ def page(browser):
     opened.on("pageerror", lambda error: opened.errors.append(error.stack or error.message))
     opened.on("console", lambda said: said.type == "error" and opened.errors.append(f"{said.text} {said.location}"))
     yield opened
-    # jupyterlab_widgets 3.0 throws this on opening any notebook with no kernel.
-    errors = [each for each in opened.errors if not ("reading 'kernel'" in each and "jupyterlab-manager" in each)]
+    errors = [each for each in opened.errors if not any(all(part in each for part in own) for own in JUPYTERLABS_OWN)]
     context.close()
     assert errors == []
 
