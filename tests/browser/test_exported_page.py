@@ -45,6 +45,31 @@ def test_every_view_draws_and_fits_700_pixels(show, page, name):
         assert page.locator("html, .kp-scroll").evaluate_all(overflows) == 0, tab
 
 
+# Each is over within a frame, so no resize is seen. JupyterLab does the first as it changes theme.
+UNSEEN_CHANGES = {
+    "a new colour while hidden": """(root) => {
+        root.style.cssText = "display: none; color: rgb(1, 2, 3)";
+        root.clientWidth;
+        root.style.display = "";
+    }""",
+    "hidden just as it draws": """async (root) => {
+        root.querySelector("[role=tab][aria-selected=true]").click();
+        root.style.display = "none";
+        for (let step = 0; step < 1000; step++) await null;
+        root.style.display = "";
+    }""",
+}
+
+
+@pytest.mark.parametrize("change", UNSEEN_CHANGES)
+def test_a_chart_catches_up_after_the_page_was_hidden_for_a_moment(show, change):
+    report = show(kp.example("yax"))
+    report.open("Memory")
+    report.root.evaluate(UNSEEN_CHANGES[change])
+    report.wait_for_the_pages_ink()
+    assert report.is_painted()
+
+
 def test_the_tree_hovers_switches_and_works_by_keyboard(show, page):
     report = show(kp.example("yax"))
     said = report.hover(report.chart.bounding_box()["width"] - 30, 39)

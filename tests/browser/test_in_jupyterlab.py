@@ -50,8 +50,7 @@ def test_charts_draw_and_respond(lab):
     try:
         lab.page.wait_for_function("document.body.dataset.jpThemeLight === 'false'")
         lab.page.locator("#jupyterlab-splash").wait_for(state="detached")
-        ink = report.root.evaluate("(root) => getComputedStyle(root).color")
-        assert report.shapes("Text")["text_color"][0] == ink != light
+        assert report.wait_for_the_pages_ink() != light
     finally:
         lab.command("apputils:change-theme", theme="JupyterLab Light")
         lab.page.wait_for_function("document.body.dataset.jpThemeLight === 'true'")

@@ -35,6 +35,7 @@ def packed_data(page):
 BOKEH = 'window[Symbol.for("gpuprof_nb.bokeh")].values().next().value'
 _SHAPES = f"""async (root, type) => {{
     const view = [...(await {BOKEH}).index].find((each) => root.contains(each.el));
+    if (!view) return {{}};
     const {{ data }} = view.model.renderers.find((each) => each.glyph.type === type).data_source;
     return Object.fromEntries(Object.entries(data).map(([name, values]) => [name, [...values]]));
 }}"""
@@ -73,6 +74,15 @@ class ShownReport:
     def shapes(self, glyph):
         self.settle()
         return self.root.evaluate(_SHAPES, glyph)
+
+    def wait_for_the_pages_ink(self):
+        """The chart follows a change of theme some frames later. Gives the colour."""
+        for _ in range(100):
+            ink = self.root.evaluate("(root) => getComputedStyle(root).color")
+            if self.shapes("Text").get("text_color", [])[:1] == [ink]:
+                return ink
+            self.root.page.wait_for_timeout(100)
+        raise AssertionError(f"the chart was not drawn in {ink}")
 
     def labels(self):
         return self.shapes("Text")["text"]

@@ -72,7 +72,7 @@ class Report {
     }
     const check = () => this.looks() !== this.drawnFor && this.redraw();
     const resized = new ResizeObserver(check);
-    const watcher = element(name, { ontransitionend: check });
+    const watcher = element(name, { ontransitionend: check, onanimationend: check });
     watcher.onMoved = () => {
       if (watcher.isConnected) resized.observe(this.root);
       else resized.disconnect();
@@ -106,8 +106,9 @@ class Report {
         await plot.dispose();
         host.replaceChildren();
       }
+      if (view?.host.clientWidth) this.Bokeh ??= await loadBokeh(this.root.querySelector(".kp-bokeh"));
+      this.drawnFor = this.looks(); // the page may have changed during the waits above
       if (!view?.host.clientWidth) return;
-      this.Bokeh ??= await loadBokeh(this.root.querySelector(".kp-bokeh"));
       view.host.replaceChildren();
       view.draw(this.Bokeh);
       this.drawn = view;
