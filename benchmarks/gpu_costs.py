@@ -166,19 +166,20 @@ def launch_costs(pools, rounds):
         for name in pools:
             found[name, key].append(middle(took[name, ""] / took[NONE, ""]) * middle(took[NONE, ""]))
 
-    in_all(pools, share_a_core)
+    def compare_unprofiled(key):
+        in_all(pools, share_a_core)
+        compare(key, "RawKernel", TURNS)
+        in_all(pools, leave_the_core)
+
     for _ in range(rounds):
-        compare("before", "RawKernel", TURNS)
-    in_all(pools, leave_the_core)
+        compare_unprofiled("before")
     for _ in range(rounds):
         in_all(pools, begin)
         for loop in ITERATIONS:
             compare(loop, loop, TURNS)
         compare("long", "long", 4)
         found[DEFAULT, "estimate"].append(in_all(pools, end)[DEFAULT])
-        in_all(pools, share_a_core)
-        compare("after", "RawKernel", TURNS)
-        in_all(pools, leave_the_core)
+        compare_unprofiled("after")
     return {key: np.array(values) for key, values in found.items()}
 
 
