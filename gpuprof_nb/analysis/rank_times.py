@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from gpuprof_nb.analysis import tables
+from gpuprof_nb.analysis.by_rank import FACTS
 from gpuprof_nb.analysis.flat_log import is_log
-from gpuprof_nb.analysis.groups import nearest, parents_by_depth, statistics, sum_by
+from gpuprof_nb.analysis.groups import NS, nearest, parents_by_depth, statistics, sum_by
 from gpuprof_nb.analysis.paths import merged_paths, with_ancestors
 from gpuprof_nb.model.table import NONE, Bools, Floats, Ints, lookup
 from gpuprof_nb.model.trace import Trace
@@ -26,6 +27,7 @@ class RankTimes:
     left_out: int
     took_s: Floats  # the host's time or the GPU's, whichever is longer; 0 where a rank never went
     work_s: Floats  # the same, without waiting
+    start_s: Floats  # after the first rank began
     wall_s: Floats
     waiting_s: Floats
     busy_s: Floats  # the whole profile's work
@@ -73,6 +75,7 @@ def rank_times(trace: Trace) -> RankTimes | None:
         count - len(paths),
         matrix(took_s),
         matrix(work_s),
+        _starts(trace, ranks),
         wall_s,
         whole_waiting_s,
         busy_s,
@@ -98,6 +101,13 @@ def _waiting(parent: Ints, is_waiting: Bools, host_s: Floats, column: Ints, rank
         by_row += sum_by(above, host_s[outermost], len(parent))
         above = lookup(parent, above, NONE)
     return by_row, sum_by(column[outermost], host_s[outermost], ranks)
+
+
+def _starts(trace: Trace, ranks: Ints) -> Floats:
+    facts = trace.totals.get(FACTS)
+    if facts is None:
+        return np.zeros(len(ranks))
+    return facts.groupby("rank").start_ns.min().reindex(ranks, fill_value=0).to_numpy(float) * NS
 
 
 def _walls(trace: Trace, ranks: Ints, otherwise_s: Floats) -> Floats:

@@ -14,10 +14,12 @@ from support.tables import only
 pytestmark = needs("mpi4py")
 JOB = Path(__file__).parents[1] / "support" / "mpi_job.py"
 UNCHANGED_SCRIPT = f"""\
-import os, signal, sys, time
-from mpi4py import MPI
+import os, sys, time
 import gpuprof_nb as kp
-world, region = MPI.COMM_WORLD, kp.region
+region = kp.region
+# Last, so that the ranks leave MPI_Init together however long their imports took.
+from mpi4py import MPI
+world = MPI.COMM_WORLD
 world.Barrier()
 with region("work"):
     time.sleep({SLOW_S} if world.rank == {SLOW_RANK} else {FAST_S})
@@ -159,16 +161,19 @@ def test_saved_files_merge_in_any_order(job):
     assert kp.merge(files[:3]).warnings[0].startswith("Rank 1 had no profile")
 
 
-def profile_command(folder, *arguments):
+def profile_command(folder, *arguments, head_start_s=0):
     (folder / "app.py").write_text(UNCHANGED_SCRIPT)
     command = mpiexec(4, "app.py", *arguments)
+    after_launcher = command.index(sys.executable)
+    command[after_launcher:after_launcher] = ["sh", "-c", f'[ $PMI_RANK = 0 ] || sleep {head_start_s}; exec "$@"', "sh"]
     done = run([sys.executable, "-m", "gpuprof_nb", "run", "-o", "out.kprof", "--", *command], folder)
     return done, kp.load(folder / "out.kprof")
 
 
-def test_run_makes_ranks_of_what_mpiexec_starts(tmp_path):
-    done, profile = profile_command(tmp_path)
+def test_run_makes_ranks_of_what_mpiexec_starts_even_if_one_begins_early(tmp_path):
+    done, profile = profile_command(tmp_path, head_start_s=1)
     assert (done.returncode, profile.warnings) == (0, [])
+    assert profile.summary(rank=0)["wall_s"] > profile.summary(rank=1)["wall_s"] + 0.5
     check_slow_rank(profile, ("work",))
     only(profile.tree(reduce="sum"), label="MPI_Allreduce", count=4, reductions=4)
     starts = profile.events().query("label == 'work'").start_s

@@ -170,11 +170,36 @@ def test_a_rank_that_took_another_path_keeps_the_others_waiting():
         waiting_for_the_slowest([0.001, 0.003]),
         [simulated_rank([("ocean", 1)]), simulated_rank([("air", 1)])],
         [simulated_rank([("a", a), ("b", 4 - a), ("MPI_Barrier", 1e-3)]) for a in (1, 3)],
+        [simulated_rank([("work", 2)]), simulated_rank([("work", 1)], start_s=1)],
+        [simulated_rank([("work", 2)], start_s) for start_s in (0, 1)],
     ],
-    ids=["nearly even", "too short to matter", "different jobs", "even in all"],
+    ids=["nearly even", "too short to matter", "different jobs", "even in all", "end together", "even, one late"],
 )
 def test_ranks_that_keep_nobody_waiting_are_not_blamed(ranks):
     assert kp.merge(ranks).findings().empty
+
+
+def early_rank(extra_s, wait):
+    """Rank 0 begins a second before the others, and waits for them unseen. Rank 2 has the extra work."""
+    shared = [[("work", 1 + extra_s * (rank == 2)), (wait, 1e-6 + extra_s * (rank != 2))] for rank in range(4)]
+    return [simulated_rank([("start-up", 1.1 - min(rank, 1)), *shared[rank]], min(rank, 1)) for rank in range(4)]
+
+
+@pytest.mark.parametrize("wait", ["MPI_Barrier", "halo"])
+def test_a_rank_is_not_blamed_for_beginning_early(wait):
+    assert kp.merge(early_rank(0, wait)).findings().empty
+    finding = only(kp.merge(early_rank(0.4, wait)).findings(), rule="imbalance")
+    assert finding.message.startswith("Rank 2 works for 1.40 s in step > work,")
+    assert finding.cost_s == pytest.approx(0.4, rel=1e-4)
+
+
+@pytest.mark.parametrize("start_up", ["MPI_Barrier", "start-up"])
+def test_a_slow_rank_that_began_early_costs_only_what_the_others_waited(start_up):
+    early = simulated_rank([(start_up, 1), ("work", 1.5), ("MPI_Barrier", 1e-6)])
+    late = simulated_rank([("work", 1), ("MPI_Barrier", 0.5)], start_s=1)
+    finding = only(kp.merge([early, late]).findings(), rule="imbalance")
+    assert finding.message.startswith("Rank 0 works for 1.50 s in step > work,")
+    assert finding.cost_s == pytest.approx(0.5, rel=1e-4)
 
 
 def test_many_ranks_share_columns_and_the_slow_one_still_shows():

@@ -9,7 +9,7 @@ from gpuprof_nb.analysis import units
 from gpuprof_nb.analysis.findings.finding import Finding, Place
 from gpuprof_nb.analysis.findings.stated import Stated
 from gpuprof_nb.analysis.rank_times import RankTimes, rank_times
-from gpuprof_nb.model.table import Floats
+from gpuprof_nb.model.table import Floats, Ints
 from gpuprof_nb.model.trace import Trace
 
 _LEAST_RATIO, _LEAST_S = 1.2, 5e-3
@@ -47,14 +47,31 @@ def from_totals(stated: Stated) -> Iterator[Finding]:
 
 def _waits(times: RankTimes, work_s: Floats, usual_s: Floats) -> Floats:
     """For each row, no more than the others were seen idle: ranks with different jobs may all be busy."""
-    excess_s = work_s.max(axis=1) - usual_s
-    idle_s = (times.busy_s if times.runs_tasks else times.wall_s).max() - times.busy_s
-    others_idle_s = (idle_s.sum() - idle_s[work_s.argmax(axis=1)]) / (len(idle_s) - 1)
+    slow, excess_s = work_s.argmax(axis=1), work_s.max(axis=1) - usual_s
+    if times.runs_tasks:
+        return np.minimum(excess_s, _of_the_others(times.busy_s.max() - times.busy_s)[slow])
+    excess_s -= _head_start(times, slow, excess_s)
+    end_s = times.start_s + times.wall_s
+    others_idle_s = _of_the_others(end_s.max() - times.start_s - times.busy_s)[slow]
     # A program that calls MPI itself waits unseen, and its ranks end together. There, what they all do is compared.
-    is_unseen = not (
-        times.runs_tasks or times.waiting_s.any() or times.wall_s.max() > _LEAST_RATIO * times.wall_s.min()
-    )
+    is_unseen = not times.waiting_s.any() and np.ptp(end_s) <= (_LEAST_RATIO - 1) * times.wall_s.min()
     return np.asarray(np.where(is_unseen & work_s.all(axis=1), excess_s, np.minimum(excess_s, others_idle_s)))
+
+
+def _head_start(times: RankTimes, slow: Ints, excess_s: Floats) -> Floats:
+    """For each row, how long before the others its slow rank began, unless that time shows in its waits or other work.
+
+    It kept nobody waiting, and may itself be an unseen wait in MPI_Init.
+    """
+    head_s = (_of_the_others(times.start_s) - times.start_s)[slow]
+    in_other_work_s = (times.busy_s - _of_the_others(times.busy_s))[slow] - excess_s
+    is_elsewhere = (times.waiting_s[slow] >= head_s) | (in_other_work_s >= _MOST_OF_IT * head_s)
+    return np.where(is_elsewhere, 0, head_s)
+
+
+def _of_the_others(by_rank: Floats) -> Floats:
+    """For each rank, the mean without it."""
+    return np.asarray((by_rank.sum() - by_rank) / (len(by_rank) - 1))
 
 
 def _left_after_own_fixes(trace: Trace, rank: int, wall_s: float) -> float:
