@@ -107,7 +107,7 @@ def _starts(trace: Trace, ranks: Ints) -> Floats:
     facts = trace.totals.get(FACTS)
     if facts is None:
         return np.zeros(len(ranks))
-    return facts.groupby("rank").start_ns.min().reindex(ranks, fill_value=0).to_numpy(float) * NS
+    return np.asarray(facts.groupby("rank").start_ns.min().reindex(ranks, fill_value=0) * NS, float)
 
 
 def _walls(trace: Trace, ranks: Ints, otherwise_s: Floats) -> Floats:

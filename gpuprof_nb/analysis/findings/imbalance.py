@@ -49,7 +49,7 @@ def _waits(times: RankTimes, work_s: Floats, usual_s: Floats) -> Floats:
     """For each row, no more than the others were seen idle: ranks with different jobs may all be busy."""
     slow, excess_s = work_s.argmax(axis=1), work_s.max(axis=1) - usual_s
     if times.runs_tasks:
-        return np.minimum(excess_s, _of_the_others(times.busy_s.max() - times.busy_s)[slow])
+        return np.asarray(np.minimum(excess_s, _of_the_others(times.busy_s.max() - times.busy_s)[slow]))
     excess_s -= _head_start(times, slow, excess_s)
     end_s = times.start_s + times.wall_s
     others_idle_s = _of_the_others(end_s.max() - times.start_s - times.busy_s)[slow]
