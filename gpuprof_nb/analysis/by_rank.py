@@ -29,6 +29,13 @@ def facts_of(ranks: Sequence[int], infos: Sequence[RunInfo], starts_ns: Sequence
     )
 
 
+def integers_by_rank(trace: Trace, table: str, column: str) -> dict[int, int]:
+    rows = trace.totals.get(table)
+    if rows is None or column not in rows:
+        return {}
+    return dict(zip(rows["rank"].tolist(), rows[column].fillna(0).astype(np.int64).tolist(), strict=True))
+
+
 def ranks_with_events(trace: Trace) -> list[int]:
     timed = (trace.spans, trace.calls, trace.operations, trace.allocations, trace.samples)
     found: list[int] = np.unique(np.concatenate([np.unique(each.rank) for each in timed])).tolist()

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gpuprof_nb.analysis import tables
-from gpuprof_nb.analysis.by_rank import FACTS
+from gpuprof_nb.analysis.by_rank import FACTS, integers_by_rank
 from gpuprof_nb.analysis.flat_log import is_log
 from gpuprof_nb.analysis.groups import NS, nearest, parents_by_depth, statistics, sum_by
 from gpuprof_nb.analysis.paths import merged_paths, with_ancestors
@@ -104,10 +104,8 @@ def _waiting(parent: Ints, is_waiting: Bools, host_s: Floats, column: Ints, rank
 
 
 def _starts(trace: Trace, ranks: Ints) -> Floats:
-    facts = trace.totals.get(FACTS)
-    if facts is None:
-        return np.zeros(len(ranks))
-    return np.asarray(facts.groupby("rank").start_ns.min().reindex(ranks, fill_value=0) * NS, float)
+    starts_ns = integers_by_rank(trace, FACTS, "start_ns")
+    return np.array([starts_ns.get(rank, 0) * NS for rank in ranks.tolist()])
 
 
 def _walls(trace: Trace, ranks: Ints, otherwise_s: Floats) -> Floats:

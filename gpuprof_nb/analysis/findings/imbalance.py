@@ -28,7 +28,7 @@ def from_totals(stated: Stated) -> Iterator[Finding]:
     work_s, depth = np.vstack([times.busy_s, times.work_s]), np.append(-1, times.paths.depth)
     slow, others = work_s.argmax(axis=1), len(times.ranks) - 1
     usual_s = (work_s.sum(axis=1) - work_s.max(axis=1)) / others
-    waits_s = np.where(work_s.max(axis=1) >= _LEAST_RATIO * usual_s, _waits(times, work_s, usual_s), 0)
+    waits_s = np.where(work_s.max(axis=1) >= _LEAST_RATIO * usual_s, _waits(times, work_s, slow, usual_s), 0)
     if waits_s.max() < _LEAST_S:
         return
     explains = (waits_s >= _MOST_OF_IT * waits_s.max()) & (slow == slow[waits_s.argmax()])
@@ -45,9 +45,9 @@ def from_totals(stated: Stated) -> Iterator[Finding]:
     yield Finding("imbalance", place, message, _FIX.format(rank), wait_s, saving_s=saving_s)
 
 
-def _waits(times: RankTimes, work_s: Floats, usual_s: Floats) -> Floats:
+def _waits(times: RankTimes, work_s: Floats, slow: Ints, usual_s: Floats) -> Floats:
     """For each row, no more than the others were seen idle: ranks with different jobs may all be busy."""
-    slow, excess_s = work_s.argmax(axis=1), work_s.max(axis=1) - usual_s
+    excess_s = work_s.max(axis=1) - usual_s
     if times.runs_tasks:
         return np.asarray(np.minimum(excess_s, _of_the_others(times.busy_s.max() - times.busy_s)[slow]))
     excess_s -= _head_start(times, slow, excess_s)

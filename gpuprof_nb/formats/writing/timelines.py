@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuprof_nb.analysis.by_rank import FACTS, ranks_with_events
+from gpuprof_nb.analysis.by_rank import FACTS, integers_by_rank, ranks_with_events
 from gpuprof_nb.analysis.correlate import Correlated
 from gpuprof_nb.analysis.memory import levels
 from gpuprof_nb.analysis.merging import named
@@ -12,7 +12,6 @@ from gpuprof_nb.errors import BadValueError
 from gpuprof_nb.formats.progress import say
 from gpuprof_nb.formats.writing.paths import whole_events
 from gpuprof_nb.model.table import Floats, Ints
-from gpuprof_nb.model.trace import Trace
 
 PARTIAL = "The recording kept only a part of its events, so this trace's counts and times are too low."
 
@@ -79,7 +78,7 @@ def processes(events: Correlated, format: str) -> list[Process]:
         )
     if absent := set(range(trace.info.ranks)) - set(ranks):
         say(f"{named(absent)} kept no events, so the {format} trace lacks them. cubex holds every rank's totals.")
-    starts_ns, dropped = _by_rank(trace, FACTS, "start_ns"), _by_rank(trace, "summary", "dropped")
+    starts_ns, dropped = integers_by_rank(trace, FACTS, "start_ns"), integers_by_rank(trace, "summary", "dropped")
     found = [
         Process(each, f"Rank {each}", starts_ns.get(each, 0), dropped.get(each, 0), *whole_events(trace, each))
         for each in ranks
@@ -87,10 +86,3 @@ def processes(events: Correlated, format: str) -> list[Process]:
     if not all(each.is_whole for each in found):
         say(f"{PARTIAL} cubex holds the exact totals.")
     return found
-
-
-def _by_rank(trace: Trace, table: str, column: str) -> dict[int, int]:
-    rows = trace.totals.get(table)
-    if rows is None or column not in rows:
-        return {}
-    return dict(zip(rows["rank"].tolist(), rows[column].fillna(0).astype(np.int64).tolist(), strict=True))
